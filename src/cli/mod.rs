@@ -84,6 +84,11 @@ enum Command {
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
+        // The video reader warns through the log.
+        #[cfg(feature = "video")]
+        let _log = matches!(self, Self::Track(_) | Self::Bench(_) | Self::Eval(_))
+            .then(|| crate::daemon::Logging::start(crate::settings::LogLevel::Warn))
+            .transpose()?;
         match self {
             #[cfg(feature = "video")]
             Self::Run(args) => run::run(args),

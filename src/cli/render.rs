@@ -1,5 +1,15 @@
 //! The video that `track --render` writes: each frame with its box, and perhaps the heat map.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    flag,
+};
+
 use super::output::{Draft, Output};
 use crate::{
     frame::{Frame, Layout, Pixel, PixelFormat},
@@ -34,15 +44,23 @@ impl FileWriter {
 pub struct Render {
     writer: FileWriter,
     draft: Draft,
+    interrupted: Arc<AtomicBool>,
 }
 
 impl Render {
     pub fn create(output: &Output) -> anyhow::Result<Self> {
+        // A first signal becomes an error, so that the draft is removed. A second kills as usual.
+        let interrupted = Arc::default();
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_default(signal, Arc::clone(&interrupted))?;
+            flag::register(signal, Arc::clone(&interrupted))?;
+        }
         let draft = output.draft()?;
-        Ok(Self { writer: FileWriter::create(draft.path()).map_err(|error| draft.blame(error))?, draft })
+        Ok(Self { writer: FileWriter::create(draft.path()).map_err(|error| draft.blame(error))?, draft, interrupted })
     }
 
     pub fn write(&mut self, frame: &Frame, estimate: &Estimate, heatmap: Option<&Heatmap>) -> anyhow::Result<()> {
+        anyhow::ensure!(!self.interrupted.load(Relaxed), "interrupted");
         self.writer.write(&annotate(frame, estimate, heatmap)?).map_err(|error| self.draft.blame(error))
     }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use gstreamer as gst;
+use gstreamer::{self as gst, prelude::*};
 use gstreamer_app::AppSink;
 
 use super::{
@@ -21,6 +21,8 @@ use crate::frame::{Frame, FrameSource};
 const READ_AHEAD: u32 = 3;
 /// The spacing of frames that carry neither a time nor a duration.
 const UNTIMED_INTERVAL: Duration = Duration::from_nanos(1_000_000_000 / 30);
+/// How long before the stated end the pictures may stop, since sound may run on.
+const END_TOLERANCE: Duration = Duration::from_secs(1);
 
 /// Opens a video and decodes it on another thread. There is at least one frame, and times always rise.
 pub fn open_file(path: &Path) -> anyhow::Result<impl FrameSource + use<>> {
@@ -37,7 +39,9 @@ struct Reader {
     pipeline: Pipeline,
     sink: AppSink,
     path: PathBuf,
+    /// When the last frame began and ended.
     previous: Option<Duration>,
+    end: Duration,
     failed: bool,
 }
 
@@ -54,7 +58,7 @@ impl Reader {
         sink.follow(&decoder);
         sink.output.set_max_buffers(READ_AHEAD);
         pipeline.play()?;
-        Ok(Self { pipeline, sink: sink.output, path: path.into(), previous: None, failed: false })
+        Ok(Self { pipeline, sink: sink.output, path: path.into(), previous: None, end: Duration::ZERO, failed: false })
     }
 
     fn read(&mut self) -> anyhow::Result<Option<Frame>> {
@@ -64,8 +68,20 @@ impl Reader {
             }
             self.pipeline.check()?;
             if self.sink.is_eos() {
+                self.warn_if_cut_short();
                 return Ok(None);
             }
+        }
+    }
+
+    /// What there is of a damaged recording is still worth having, so this is no error.
+    fn warn_if_cut_short(&self) {
+        let stated = self.sink.query_duration::<gst::ClockTime>().map(Duration::from);
+        if let Some(stated) = stated.filter(|&stated| self.end + END_TOLERANCE < stated) {
+            let (path, end, stated) = (self.path.display(), self.end.as_secs_f32(), stated.as_secs_f32());
+            tracing::warn!(
+                "{path} may be cut short: its pictures end at {end:.1} s of the {stated:.1} s that it states"
+            );
         }
     }
 
@@ -77,6 +93,7 @@ impl Reader {
             None => stamped.unwrap_or_default(),
             Some(previous) => stamped.filter(|time| *time > previous).unwrap_or(previous + interval),
         };
+        self.end = time + interval;
         *self.previous.insert(time)
     }
 }

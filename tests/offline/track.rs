@@ -89,3 +89,39 @@ fn a_render_with_an_awkward_name_shows_the_box_and_can_be_tracked() {
     assert_eq!(boxes(&succeed(folder.path(), &["track", name, "--box", FIRST_BOX])).len(), FRAMES);
     refuse(folder.path(), &["track", name, "--box", FIRST_BOX, "--render", name], 1, "is an input");
 }
+
+#[cfg(feature = "video")]
+#[test]
+fn a_video_that_was_cut_short_is_tracked_with_a_warning() {
+    let folder = workspace();
+    succeed(folder.path(), &["track", "clip", "--box", FIRST_BOX, "--fps", "0.5", "--render", "whole.mkv"]);
+    let bytes = fs::read(folder.path().join("whole.mkv")).unwrap();
+    fs::write(folder.path().join("part.mkv"), &bytes[..bytes.len() * 2 / 3]).unwrap();
+    for (name, is_cut) in [("whole.mkv", false), ("part.mkv", true)] {
+        let output = mimtrack(folder.path(), &["track", name, "--box", FIRST_BOX]).output().unwrap();
+        let (rows, log) =
+            (boxes(&String::from_utf8(output.stdout).unwrap()), String::from_utf8(output.stderr).unwrap());
+        assert!(output.status.success() && !rows.is_empty(), "{log}");
+        assert_eq!((rows.len() < FRAMES, log.contains(&format!("{name} may be cut short"))), (is_cut, is_cut), "{log}");
+    }
+}
+
+#[cfg(feature = "video")]
+#[test]
+fn an_interrupted_render_leaves_no_file() {
+    use std::{io::Read, process::Stdio};
+
+    let folder = workspace();
+    // More rows than a pipe holds, so the run cannot end before they are read.
+    for frame in FRAMES..3000 {
+        fs::hard_link(folder.path().join("clip/0.png"), folder.path().join(format!("clip/{frame}.png"))).unwrap();
+    }
+    let mut command = Command::new(env!("CARGO_BIN_EXE_mimtrack"));
+    command.current_dir(folder.path()).args(["track", "clip", "--box", FIRST_BOX, "--render", "a.mp4"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(1), &b"error: interrupted\n"[..]));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1, "a draft was left behind");
+}
