@@ -27,12 +27,15 @@ pub struct Clip {
 impl Clip {
     /// Replaces the contents. `first_frame` is the index in its batch of the clip's first frame.
     pub fn shoot(&mut self, props: &mut Props, config: &Config, frames: usize, first_frame: usize) -> Result<()> {
-        let scene = synth::scene(props, frames + 1)?;
+        let mut scene = synth::scene(props, frames + 1)?;
         let dice = &mut props.dice;
         self.pixels.clear();
         self.labels.clear();
 
-        let lock = jitter(dice, &scene.lock.truth, 0.02);
+        // A tap comes with no box to take a manner of framing from.
+        let tapped = [scene.lock.clone(), scene.shots[0].clone()];
+        synth::reframe(dice, &mut scene);
+        let lock = jitter(dice, &scene.lock.truth, 0.035);
         self.add_view(dice, &scene.lock, &lock, &config.template);
         self.add_view(dice, &scene.lock, &lock, &config.view);
         // A tracker's error persists, and spoils its views and its search windows alike. Drawn apart, the two would
@@ -55,7 +58,7 @@ impl Clip {
         let rival = rival(dice, shot);
         self.add_view(dice, shot, &rival, &config.view);
 
-        for shot in [&scene.lock, &scene.shots[0]] {
+        for shot in &tapped {
             self.add_tap(dice, shot, &config.view);
         }
         self.add_frames(dice, &scene.shots[1..], config, first_frame, drift.side());
@@ -87,7 +90,7 @@ impl Clip {
     }
 
     fn add_frames(&mut self, dice: &mut Dice, shots: &[Shot], config: &Config, first_frame: usize, scale: f32) {
-        let misalignment = dice.log_uniform(0.03, 0.9);
+        let misalignment = dice.log_uniform(0.06, 0.8);
         let (stale_view, history_from) = (dice.chance(0.2), dice.either(0.25, 1, 0) * dice.index(shots.len()));
         // A clip shorter than the window fills it by repeating frames, as if the scene were slow.
         let repeats = 1 + dice.index((config.window as usize - 1).div_ceil(shots.len() - 1));
@@ -99,9 +102,10 @@ impl Clip {
             self.add_box(&truth);
             self.labels.push(f32::from(shot.visible && Rect::new(0.0, 0.0, 1.0, 1.0).contains(truth.centre())));
 
-            // The camera's motion is never known exactly.
+            // The window rides along with the target's predicted course, which is never exact.
+            let moved = shot.truth.centre() - shots[index.saturating_sub(1)].truth.centre();
             let error = dice.normal2(misalignment) * shot.truth.side();
-            earlier.iter_mut().for_each(|window| window.centre += error);
+            earlier.iter_mut().for_each(|window| window.centre += moved + error);
             let has_history = dice.chance(0.8);
             for age in (1..config.window as usize).rev() {
                 let source =
@@ -115,7 +119,7 @@ impl Clip {
         }
     }
 
-    /// Which view is the latest, which are retrieved, and which branches run. Sometimes the memory is wrong.
+    /// Which views are blended into the second template, which are retrieved, and which branches run. Sometimes the memory is wrong.
     fn add_memory(&mut self, dice: &mut Dice, newest: usize) {
         let retrieval = dice.chance(0.9);
         let drifted = dice.chance(0.15);
@@ -128,8 +132,15 @@ impl Clip {
         };
         let retrieved: [_; VIEWS] =
             std::array::from_fn(|view| f32::from(view == 0 || (view <= newest || view == latest) && dice.chance(0.6)));
-        self.labels.extend((0..VIEWS).map(|view| f32::from(view == latest)));
-        self.labels.extend(retrieved.map(|weight| weight / retrieved.iter().sum::<f32>()));
+        let blurring = if latest == 0 { 0.0 } else { dice.uniform(0.0, 1.0) };
+        let blended: [_; VIEWS] = std::array::from_fn(|view| match view {
+            _ if view == latest => 1.0,
+            _ if view <= newest => blurring * dice.uniform(0.0, 1.2),
+            _ => 0.0,
+        });
+        for weights in [blended, retrieved] {
+            self.labels.extend(weights.map(|weight| weight / weights.iter().sum::<f32>()));
+        }
         self.labels.extend([f32::from(retrieval), f32::from(dice.chance(0.9))]);
     }
 }
@@ -179,7 +190,7 @@ pub struct Batch {
     pub present: Tensor,
     pub placements: Tensor,
     /// Weights over the views, `[clips, frames, VIEWS]`.
-    pub latest_view: Tensor,
+    pub blended_views: Tensor,
     pub retrieved_views: Tensor,
     pub retrieval: Switch,
     pub temporal: Switch,
@@ -202,7 +213,7 @@ impl Batch {
             labels,
             [(1, map(&config.template)), (views, map(&config.view)), (taps, vec![4]), (frames, vec![frame_width])],
         );
-        let [boxes, present, placements, latest_view, retrieved_views, retrieval, temporal] = split(
+        let [boxes, present, placements, blended_views, retrieved_views, retrieval, temporal] = split(
             &per_frame,
             [
                 (1, vec![4]),
@@ -224,7 +235,7 @@ impl Batch {
             boxes,
             present,
             placements,
-            latest_view: latest_view.view([-1, frames, views]),
+            blended_views: blended_views.view([-1, frames, views]),
             retrieved_views: retrieved_views.view([-1, frames, views]),
             retrieval: Switch::PerFrame(retrieval),
             temporal: Switch::PerFrame(temporal),

@@ -18,7 +18,7 @@ pub struct Outcome {
 
 /// Activations have type `kind`. Nothing here waits for the device.
 pub fn evaluate(network: &Network, batch: &Batch, kind: Kind) -> Outcome {
-    let (frames, views, taps) = (batch.latest_view.size()[1], VIEWS as i64, TAPS as i64);
+    let (frames, views, taps) = (batch.blended_views.size()[1], VIEWS as i64, TAPS as i64);
     let tokenise = |crops| network.tokeniser.forward(crops, kind);
     let small = tokenise(&batch.views_and_taps).unflatten(0, [-1, views + taps]).split_with_sizes([views, taps], 1);
     let seen = network.views(&small[0].contiguous().flatten(0, 1), &batch.view_maps);
@@ -28,7 +28,7 @@ pub fn evaluate(network: &Network, batch: &Batch, kind: Kind) -> Outcome {
     let retrieved = batch.retrieved_views.bmm(&embeddings).flatten(0, 1).to_kind(kind);
     let view_keys = seen.keys.map(|keys| {
         let by_clip = keys.reshape([embeddings.size()[0], views, -1]);
-        batch.latest_view.to_kind(kind).bmm(&by_clip).view([-1, keys.size()[1], keys.size()[2]])
+        batch.blended_views.to_kind(kind).bmm(&by_clip).view([-1, keys.size()[1], keys.size()[2]])
     });
     let context = Context {
         template: &network.template(&tokenise(&batch.templates), &batch.template_maps).for_frames(frames),

@@ -16,6 +16,7 @@ use crate::geometry::{Affine2, Rect, Vec2, vec2};
 
 /// With less than this share of its box in sight, the target counts as absent.
 const VISIBLE_SHARE: f32 = 0.28;
+const OUTWARDS: [Vec2; 4] = [Vec2::X, Vec2::NEG_X, Vec2::Y, Vec2::NEG_Y];
 
 pub fn add_all<'a>(props: &mut Props<'a>, scene: &mut Scene<'a>) -> Result<()> {
     let mut in_front = vec![Vec::new(); scene.shots.len()];
@@ -53,6 +54,9 @@ pub fn add_all<'a>(props: &mut Props<'a>, scene: &mut Scene<'a>) -> Result<()> {
     if props.dice.chance(0.3) {
         add_occluder(props, &scene.shots, &mut in_front)?;
     }
+    if props.dice.chance(0.05) {
+        add_branches(props, &scene.shots, &mut in_front)?;
+    }
     if props.dice.chance(0.1) {
         add_frame_edge(&mut props.dice, &mut scene.shots);
     }
@@ -68,6 +72,9 @@ pub fn add_all<'a>(props: &mut Props<'a>, scene: &mut Scene<'a>) -> Result<()> {
     }
     if props.dice.chance(0.06) {
         cut_away(props, &mut scene.shots)?;
+    }
+    if props.dice.chance(0.06) {
+        cut_off(&mut props.dice, &mut scene.lock);
     }
     choose_camera(&mut props.dice, scene);
     Ok(())
@@ -95,7 +102,8 @@ fn look_alike<'a>(props: &mut Props<'a>, scene: &Scene<'a>) -> Result<Option<Spr
 fn accompany(dice: &mut Dice, shots: &[Shot], sprite: &Sprite, may_touch: bool) -> Vec<(Layer, Rect)> {
     let mut posture = Posture::random(dice);
     let (scale, nearest_at) = (dice.normal(0.2).exp(), dice.index(shots.len()) as f32);
-    let nearest = dice.direction() * dice.uniform(if may_touch { 0.4 } else { 0.65 }, 2.4);
+    let reach = dice.either(0.3, 1.0, 2.4);
+    let nearest = dice.direction() * dice.uniform(if may_touch { 0.3 } else { 0.45 }, reach);
     let drift = dice.direction() * dice.log_uniform(0.02, 0.7);
     let place = |(index, shot): (usize, &Shot)| {
         posture = posture.changed(dice, 0.2);
@@ -132,19 +140,39 @@ fn add_occluder(props: &mut Props, shots: &[Shot], in_front: &mut [Vec<Layer>]) 
     Ok(())
 }
 
+/// The target is seen through a thicket, which it moves behind.
+fn add_branches(props: &mut Props, shots: &[Shot], in_front: &mut [Vec<Layer>]) -> Result<()> {
+    let scenery = props.backdrop(&shots[0].truth, 0.7)?.unwrap_or_else(|| shots[0].layers[0].clone());
+    let sprite = props.thicket(&scenery);
+    let (side, drift) = (props.dice.uniform(2.0, 4.0), props.dice.direction() * props.dice.uniform(0.05, 0.3));
+    for (index, (shot, in_front)) in shots.iter().zip(in_front).enumerate() {
+        let centre = shot.truth.centre() + drift * (index as f32 - 2.0) * shot.truth.side();
+        in_front.push(sprite.place(centre, side * shot.truth.side(), &Posture::default()).0);
+    }
+    Ok(())
+}
+
 /// The target drifts towards an edge of the picture, and perhaps over it.
 fn add_frame_edge(dice: &mut Dice, shots: &mut [Shot]) {
-    const FAR: f32 = 20.0;
-    let outwards = [Vec2::X, Vec2::NEG_X, Vec2::Y, Vec2::NEG_Y][dice.index(4)];
+    let outwards = OUTWARDS[dice.index(4)];
     let (gap, speed) = (dice.uniform(0.4, 1.6), dice.uniform(0.0, 0.3));
     for (index, shot) in shots.iter_mut().enumerate() {
-        let size = shot.truth.size();
-        let picture = Rect::from_centre(
-            shot.truth.centre() + outwards * size * (gap - speed * index as f32 - FAR),
-            size * 2.0 * FAR,
-        );
-        shot.bounds = Some(shot.bounds.and_then(|bounds| bounds.intersection(&picture)).unwrap_or(picture));
+        end_picture(shot, outwards, gap - speed * index as f32);
     }
+}
+
+/// The target was chosen while an edge of the picture hid part of it.
+fn cut_off(dice: &mut Dice, lock: &mut Shot) {
+    end_picture(lock, OUTWARDS[dice.index(4)], dice.uniform(-0.05, 0.4));
+    lock.truth = lock.bounds.and_then(|bounds| lock.truth.intersection(&bounds)).unwrap_or(lock.truth);
+}
+
+/// Puts an edge of the picture `gap` boxes `outwards` of the target's centre.
+fn end_picture(shot: &mut Shot, outwards: Vec2, gap: f32) {
+    const FAR: f32 = 20.0;
+    let size = shot.truth.size();
+    let picture = Rect::from_centre(shot.truth.centre() + outwards * size * (gap - FAR), size * 2.0 * FAR);
+    shot.bounds = Some(shot.bounds.and_then(|bounds| bounds.intersection(&picture)).unwrap_or(picture));
 }
 
 fn share_in_sight(shot: &Shot, in_front: &[Layer]) -> f32 {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use glam::IVec2;
+use glam::{IVec2, Vec3};
 
 use super::picture::{Picture, Wide};
 use crate::{
@@ -60,6 +60,13 @@ impl Layer {
         let corners =
             Rect::enclosing(self.picture.frame.bounds().corners().map(|corner| self.pose.transform_point2(corner)));
         Rect::from_centre(corners.centre(), corners.size() + 2.0 * self.bend.amplitude.abs())
+    }
+
+    /// The mean colour of a unit square of the scene.
+    pub fn colour_at(&self, centre: Vec2) -> Vec3 {
+        let mut pixels = [Pixel::default(); 16];
+        self.draw(&CropWindow { centre, side: 1.0 }, 4, &mut pixels);
+        pixels.iter().map(|&[r, g, b, _]| Vec3::from([r, g, b].map(f32::from))).sum::<Vec3>() / pixels.len() as f32
     }
 
     pub fn hides(&self, point: Vec2) -> bool {

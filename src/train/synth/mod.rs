@@ -1,6 +1,7 @@
 //! Makes short films with known truth, from stills and from real video.
 
 mod dice;
+mod framing;
 mod hazards;
 mod layer;
 mod picture;
@@ -12,6 +13,7 @@ mod tone;
 
 use anyhow::{Context, Result};
 pub use dice::Dice;
+pub use framing::reframe;
 pub use picture::Picture;
 pub use props::Props;
 use props::Subject;

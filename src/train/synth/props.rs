@@ -108,4 +108,19 @@ impl<'a> Props<'a> {
         let rect = Rect::enclosing(polygon.iter().copied());
         Sprite::cut_out(&scenery.picture, &plain_object(rect, vec![polygon]), |_| Tone::NEUTRAL)
     }
+
+    /// Thin slivers of `scenery` that criss-cross a square.
+    pub fn thicket(&mut self, scenery: &Layer) -> Sprite {
+        let room = scenery.picture.size();
+        let side = room.min_element().min(72.0);
+        let corner = (room - side) * self.dice.uniform2(0.0, 1.0);
+        let count = 8 + self.dice.index(20);
+        let sliver = |_| {
+            let [from, to] = [(); 2].map(|_| corner + self.dice.uniform2(0.0, side));
+            vec![from, to, to + (to - from).perp().normalize_or_zero() * self.dice.uniform(1.5, 4.0)]
+        };
+        let slivers: Vec<_> = (0..count).map(sliver).collect();
+        let rect = Rect::enclosing(slivers.iter().flatten().copied());
+        Sprite::cut_out(&scenery.picture, &plain_object(rect, slivers), |_| Tone::NEUTRAL)
+    }
 }

@@ -1,6 +1,7 @@
 //! The three ways to get a target on film: real video, a still moved in place, and a cut-out moved over a backdrop.
 
 use anyhow::Result;
+use glam::Vec3;
 
 use super::{
     dice::Dice,
@@ -14,7 +15,7 @@ use crate::{
     train::library::{Track, Video, VideoSet},
 };
 
-/// Scene coordinates are fixed to the ground, and the temporal window is aligned in them.
+/// Scene coordinates are fixed to the ground.
 pub struct Scene<'a> {
     /// Where the target was chosen, any time before.
     pub lock: Shot,
@@ -114,7 +115,7 @@ pub fn in_place<'a>(props: &mut Props<'a>, subject: Subject<'a>, count: usize) -
     };
     let mut posture = Posture::random(&mut props.dice);
     let lock = if props.dice.chance(0.55) {
-        pasted_lock(props, subject, &posture)?
+        pasted_lock(props, subject, &posture, None)?
     } else {
         let mirrored = posture.mirrored != props.dice.chance(0.3);
         shoot(&Posture { mirrored, ..posture.changed(&mut props.dice, freedom) })
@@ -134,18 +135,20 @@ pub fn in_place<'a>(props: &mut Props<'a>, subject: Subject<'a>, count: usize) -
 
 /// The object moves over ground that it does not belong to.
 pub fn pasted<'a>(props: &mut Props<'a>, subject: Subject<'a>, count: usize) -> Result<Scene<'a>> {
-    let sprite = props.cut_out(subject, 0.4, None)?;
     let backdrop = backdrop_for(props, subject)?;
+    let camouflage = props.dice.chance(0.1).then(|| backdrop.colour_at(Vec2::ZERO));
+    let sprite = props.cut_out(subject, 0.4, camouflage)?;
     let mut posture = Posture::random(&mut props.dice);
     if props.dice.chance(0.12) {
         posture.angle = props.dice.angle();
     }
-    let lock = if !subject.set.recipe.aerial && props.dice.chance(0.25) {
+    let lock = if !subject.set.recipe.aerial && camouflage.is_none() && props.dice.chance(0.25) {
         let (layer, truth) = props.in_place(subject)?.place(Vec2::ZERO, 1.0, &posture.changed(&mut props.dice, 1.0));
         Shot { bounds: Some(layer.bounds()), ..Shot::new(vec![layer], truth) }
     } else {
-        let mut lock = pasted_lock(props, subject, &posture)?;
-        if props.dice.chance(0.35) {
+        let mut lock = pasted_lock(props, subject, &posture, camouflage)?;
+        // The ground in the lock's box then stays behind, and matches better than the object that left it.
+        if camouflage.is_some() || props.dice.chance(0.45) {
             lock.layers[0] = backdrop.clone();
         }
         lock
@@ -165,12 +168,17 @@ pub fn pasted<'a>(props: &mut Props<'a>, subject: Subject<'a>, count: usize) -> 
 }
 
 /// The lock as it may have been long ago: elsewhere, in other light and another pose.
-fn pasted_lock<'a>(props: &mut Props<'a>, subject: Subject<'a>, later: &Posture) -> Result<Shot> {
+fn pasted_lock<'a>(
+    props: &mut Props<'a>,
+    subject: Subject<'a>,
+    later: &Posture,
+    camouflage: Option<Vec3>,
+) -> Result<Shot> {
     let strength = props.dice.uniform(0.1, 0.9);
-    let mut sprite = props.cut_out(subject, strength, None)?;
+    let mut sprite = props.cut_out(subject, strength, camouflage)?;
     // A still has no other side to show, so a relative in the same colours plays that part.
     if subject.set.recipe.categories
-        && props.dice.chance(0.14)
+        && props.dice.chance(0.2)
         && let Some(relative) = props.relative(subject)
     {
         sprite = props.cut_out(relative, 0.2, Some(sprite.mean_colour))?;
@@ -178,8 +186,9 @@ fn pasted_lock<'a>(props: &mut Props<'a>, subject: Subject<'a>, later: &Posture)
     let dice = &mut props.dice;
     let amount = dice.uniform(0.2, 1.6);
     let mut posture = Posture { mirrored: later.mirrored != dice.chance(0.35), ..later.changed(dice, amount) };
-    if dice.chance(if subject.set.recipe.aerial { 0.25 } else { 0.12 }) {
-        posture.angle += dice.normal(0.9);
+    if dice.chance(if subject.set.recipe.aerial { 0.35 } else { 0.14 }) {
+        let turns = (dice.angle(), dice.normal(0.9));
+        posture.angle += dice.either(0.4, turns.0, turns.1);
     }
     Ok(over(&backdrop_for(props, subject)?, &sprite, Vec2::ZERO, 1.0, &posture))
 }
