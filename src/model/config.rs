@@ -103,7 +103,7 @@ impl Preset {
                 tokeniser: TokeniserKind::Stem,
                 search: CropConfig { px: 192, context: 4.0 },
                 template: CropConfig { px: 96, context: 2.0 },
-                // The template's geometry, so that the latest view can be correlated as a second template.
+                // The template's geometry, so that views can be correlated as a second template.
                 view: CropConfig { px: 96, context: 2.0 },
                 width: 96,
                 blocks: 3,

@@ -1,4 +1,4 @@
-//! Each search token's cosine to every token of the template and of the latest view.
+//! Each search token's cosine to every token of the template and of the recent views.
 //!
 //! The paper fuses the template as one pooled token, which a network as small as `flight` cannot match detail from.
 
@@ -35,7 +35,8 @@ impl Correlation {
         })
     }
 
-    fn directions(&self, tokens: &Tensor) -> Tensor {
+    /// `[crops, grid, grid, width]` to what is compared of each token, `[crops, tokens, projected width]`.
+    pub fn directions(&self, tokens: &Tensor) -> Tensor {
         ops::rms_norm(&self.projection.apply(tokens)).flatten(1, 2)
     }
 
@@ -44,10 +45,10 @@ impl Correlation {
         (self.directions(tokens) * self.key_scale).transpose(1, 2)
     }
 
-    /// `keys` holds, for each frame, the template's keys and then the view's.
-    pub fn forward(&self, tokens: &Tensor, keys: &Tensor) -> Tensor {
+    /// `directions` are those of `tokens`. `keys` holds, for each frame, the template's keys and then the view's.
+    pub fn forward(&self, tokens: &Tensor, directions: &Tensor, keys: &Tensor) -> Tensor {
         let grid = tokens.size()[1];
-        let cosines = ops::matmul(&self.directions(tokens), keys).unflatten(1, [grid, grid]);
+        let cosines = ops::matmul(directions, keys).unflatten(1, [grid, grid]);
         self.output.apply_onto(&self.neighbours.apply(&self.expand.apply(&cosines)), tokens)
     }
 }

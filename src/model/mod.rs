@@ -30,7 +30,7 @@ pub use head::{CELL_VALUES, Cell, sigmoid};
 pub use memory::Memory;
 pub use memory_encoder::{IDENTITY_GAIN, IDENTITY_MIDPOINT};
 pub use network::{Context, Network, Prediction, Template, Views, for_frames};
-pub use stream::{Parts, Stream, View};
+pub use stream::{Look, Parts, Stream, View};
 pub use switch::Switch;
 use tch::Kind;
 pub use temporal::{NO_FRAME, Placement, placement};

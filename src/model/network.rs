@@ -57,7 +57,7 @@ pub struct Views {
 /// Everything but the pixels that frames are read with.
 pub struct Context<'a> {
     pub template: &'a Template,
-    /// The keys of the latest view, for each frame.
+    /// A blend of the keys of recent views, for each frame.
     pub view_keys: Option<&'a Tensor>,
     /// Each block's track attention query, for each frame.
     pub queries: &'a [Tensor],
@@ -71,6 +71,8 @@ pub struct Context<'a> {
 pub struct Prediction {
     /// fp32 `[frames, cells, 6]`; see [`Cell`](super::Cell).
     pub cells: Tensor,
+    /// What each cell looks like, whatever the target: `[frames, cells, channels]`.
+    pub features: Tensor,
     /// Each block's input to its temporal scan, for the cache.
     pub temporal_inputs: Vec<Tensor>,
 }
@@ -140,11 +142,12 @@ impl Network {
 
     /// Finds the target in the tokens of search crops, `[frames, grid, grid, width]`.
     pub fn locate(&self, tokens: &Tensor, context: &Context) -> Prediction {
-        let mut tokens = match (&self.correlation, &context.template.keys, context.view_keys) {
+        let (mut tokens, features) = match (&self.correlation, &context.template.keys, context.view_keys) {
             (Some(correlation), Some(template), Some(view)) => {
-                correlation.forward(tokens, &Tensor::cat(&[template, view], 2))
+                let directions = correlation.directions(tokens);
+                (correlation.forward(tokens, &directions, &Tensor::cat(&[template, view], 2)), directions)
             }
-            _ => tokens.shallow_clone(),
+            _ => (tokens.shallow_clone(), tokens.flatten(1, 2)),
         };
         tokens = ops::add(&tokens, &self.search_positions);
         let mut temporal_inputs = Vec::new();
@@ -160,6 +163,6 @@ impl Network {
                 block.scan_frames(&tokens, &context.template.blocks[index], retrieval, (context.temporal, past));
             temporal_inputs.extend(narrow);
         }
-        Prediction { cells: self.head.forward(&tokens), temporal_inputs }
+        Prediction { cells: self.head.forward(&tokens), features, temporal_inputs }
     }
 }

@@ -5,8 +5,8 @@ use anyhow::{Result, anyhow};
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    BOX_MAP_CHANNELS, Cell, Config, Context, CropConfig, FeatureWindow, Model, Network, Switch, Template, Views,
-    box_map,
+    BOX_MAP_CHANNELS, CELL_VALUES, Cell, Config, Context, CropConfig, FeatureWindow, Model, Network, Prediction,
+    Switch, Template, Views, box_map,
 };
 use crate::{
     frame::{Frame, Pixel},
@@ -59,8 +59,8 @@ fn download(tensor: &Tensor) -> Result<Vec<f32>> {
         .ok_or_else(|| anyhow!("the network's output is not finite"))
 }
 
-fn cells(tensor: &Tensor) -> Result<Vec<Cell>> {
-    Ok(download(tensor)?.as_chunks().0.iter().map(Cell::from_values).collect())
+fn cells(values: &[f32]) -> Vec<Cell> {
+    values.as_chunks().0.iter().map(Cell::from_values).collect()
 }
 
 /// The paper's studies: which parts run.
@@ -70,6 +70,13 @@ pub struct Parts {
     pub temporal: bool,
     /// Frames of the temporal window that are read, the current one included.
     pub window: usize,
+}
+
+/// What the network makes of a search crop, row by row.
+pub struct Look {
+    pub cells: Vec<Cell>,
+    /// See [`Prediction::features`].
+    pub features: Vec<f32>,
 }
 
 /// One sight of an object.
@@ -142,7 +149,7 @@ impl Stream {
         &self.network.config
     }
 
-    /// Takes `target` as the template, the latest view and all that is retrieved. Gives its embedding.
+    /// Takes `target` as the template, the second template and all that is retrieved. Gives its embedding.
     pub fn lock(&mut self, frame: &Frame, target: &Rect) -> Result<Vec<f32>> {
         self.template_input.load_around(frame, target);
         let mut template =
@@ -152,7 +159,7 @@ impl Stream {
         }
         self.window.clear();
         let view = self.describe(frame, target)?;
-        self.correlate_with(&view);
+        self.blend_in(&view, 1.0);
         self.guide(&view.embedding)?;
         Ok(view.embedding)
     }
@@ -166,10 +173,10 @@ impl Stream {
         Ok(View { keys: views.keys.as_ref().map(Tensor::copy), embedding: download(&views.embeddings)? })
     }
 
-    /// From now on, frames are correlated with `view` as well as with the template.
-    pub fn correlate_with(&mut self, view: &View) {
+    /// Makes `view` that `share` of the second template, which frames are correlated with as well as with the lock's.
+    pub fn blend_in(&mut self, view: &View, share: f64) {
         if let (Some(kept), Some(new)) = (&mut self.view_keys, &view.keys) {
-            kept.copy_(new);
+            let _ = kept.lerp_(new, share);
         }
     }
 
@@ -187,11 +194,11 @@ impl Stream {
     /// The box, in crop coordinates, of the object at the centre of `window`.
     pub fn tap(&mut self, frame: &Frame, window: &CropWindow) -> Result<Cell> {
         self.view_input.load(frame, window);
-        Ok(cells(&self.network.tap_head.forward(&self.view_input.tokens(&self.network)))?[0])
+        Ok(cells(&download(&self.network.tap_head.forward(&self.view_input.tokens(&self.network)))?)[0])
     }
 
-    /// Looks for the target in `window`, which joins the temporal window. Gives the cells row by row.
-    pub fn step(&mut self, frame: &Frame, window: CropWindow) -> Result<Vec<Cell>> {
+    /// Looks for the target in `window`, which joins the temporal window.
+    pub fn step(&mut self, frame: &Frame, window: CropWindow) -> Result<Look> {
         self.search_input.load(frame, &window);
         let (slot, placements) = self.window.advance(window);
         upload(&mut self.window_input, &[&[slot as f32; 4], placements.as_flattened()].concat());
@@ -207,32 +214,32 @@ impl Stream {
                 retrieval: &self.retrieval,
                 temporal: &self.temporal,
             };
-            let (cells, to_cache) = if self.network.config.causal {
-                let prediction = self.network.locate(&tokens, &context);
-                (prediction.cells, prediction.temporal_inputs)
+            let Prediction { cells, features, temporal_inputs } = if self.network.config.causal {
+                self.network.locate(&tokens, &context)
             } else {
-                (recompute_window(&self.network, &tokens, &self.caches[0], &context), vec![tokens])
+                recompute_window(&self.network, tokens, &self.caches[0], &context)
             };
-            for (cache, maps) in self.caches.iter_mut().zip(to_cache) {
+            for (cache, maps) in self.caches.iter_mut().zip(temporal_inputs) {
                 let _ = cache.index_copy_(0, &slot, &maps);
             }
-            cells
+            // Joined, so that a GPU is waited for once.
+            Tensor::cat(&[cells.view(-1), features.view(-1).to_kind(Kind::Float)], 0)
         })?;
-        cells(output)
+        let mut values = download(output)?;
+        let features = values.split_off(self.network.config.search.grid().pow(2) as usize * CELL_VALUES);
+        Ok(Look { cells: cells(&values), features })
     }
 }
 
 /// The paper's step: the whole window goes through every block again. Frames it lacks repeat the current one.
-fn recompute_window(network: &Network, tokens: &Tensor, cache: &Tensor, context: &Context) -> Tensor {
+fn recompute_window(network: &Network, tokens: Tensor, cache: &Tensor, context: &Context) -> Prediction {
     let slots = context.placements.select(1, 0);
     let earlier = cache.index_select(0, &slots.clamp_min(0.0).to_kind(Kind::Int64));
-    let window = Tensor::cat(&[&earlier.where_self(&slots.ge(0.0).view([-1, 1, 1, 1]), tokens), tokens], 0);
+    let window = Tensor::cat(&[&earlier.where_self(&slots.ge(0.0).view([-1, 1, 1, 1]), &tokens), &tokens], 0);
     let frames = network.config.window;
     let template = &context.template.for_frames(frames);
     let view_keys = context.view_keys.map(|keys| super::for_frames(keys, frames));
     let queries = &context.queries.iter().map(|query| super::for_frames(query, frames)).collect::<Vec<_>>();
-    network
-        .locate(&window, &Context { template, view_keys: view_keys.as_ref(), queries, ..*context })
-        .cells
-        .select(0, -1)
+    let all = network.locate(&window, &Context { template, view_keys: view_keys.as_ref(), queries, ..*context });
+    Prediction { cells: all.cells.select(0, -1), features: all.features.select(0, -1), temporal_inputs: vec![tokens] }
 }

@@ -91,7 +91,7 @@ fn streamed_evidence_in(kind: Kind, weights: &Weights, window: usize, clip: &[(F
     stream.step(&noise_frame(98), clip[0].1).unwrap();
     stream.lock(&noise_frame(0), &TARGET).unwrap();
     let evidence =
-        clip.iter().flat_map(|(frame, window)| stream.step(frame, *window).unwrap()).map(|cell| cell.evidence);
+        clip.iter().flat_map(|(frame, window)| stream.step(frame, *window).unwrap().cells).map(|cell| cell.evidence);
     Tensor::from_slice(&evidence.collect::<Vec<_>>()).view([clip.len() as i64, -1])
 }
 

@@ -1,7 +1,5 @@
 //! Judges whether a sighting is the locked object, and keeps the memory that it is judged against.
 
-use std::time::Duration;
-
 use anyhow::Result;
 
 use super::{TrackerSettings, likeness::Likeness, settings::MEMORY_ENTRIES, sighting::Sighting};
@@ -15,15 +13,15 @@ use crate::{
 const FRAMES_PER_CHECK: u32 = 3;
 const WORRYING_FALL: f32 = 1.5;
 /// Below this evidence no embedding could change the verdict.
-const HOPELESS_EVIDENCE: f32 = -4.0;
+const HOPELESS_EVIDENCE: f32 = -9.0;
 /// The lock's own entry has a say of its own, since the others may have drifted.
 const LOCK_SHARE: f32 = 0.3;
 /// The head and the encoder see much the same pixels, so the log-odds of each count only in part.
 const HEAD_WEIGHT: f32 = 0.5;
 const ENCODER_WEIGHT: f32 = 0.6;
-/// A view is matched against only once it is this old. A fresher one shows the very ground that is in the crop, and
-/// the box sticks to that ground.
-const VIEW_DELAY: Duration = Duration::from_millis(500);
+/// A new view's share of the second template. In the blend the passing ground fades, and the target does not; alone, a
+/// view shows the very ground that is in the next crop, and the box sticks to that.
+const VIEW_SHARE: f64 = 0.2;
 
 pub struct Identity {
     pub memory: Memory,
@@ -32,7 +30,6 @@ pub struct Identity {
     pub size: Vec2,
     /// This frame's sighting, if the encoder ran on it.
     view: Option<View>,
-    waiting_view: Option<(Duration, View)>,
     /// At the encoder's last run: the cosine to the memory, and the head's evidence.
     cosine: f32,
     evidence: f32,
@@ -46,7 +43,6 @@ impl Identity {
             likeness: Likeness::new(frame, target),
             size: target.size(),
             view: None,
-            waiting_view: None,
             cosine: 1.0,
             evidence: 0.0,
             frames_since_check: 0,
@@ -68,7 +64,7 @@ impl Identity {
                 (best + (lock - best) * LOCK_SHARE, sighting.evidence, 0);
         }
         let encoder = IDENTITY_GAIN * (self.cosine - IDENTITY_MIDPOINT);
-        Ok(HEAD_WEIGHT * sighting.evidence + ENCODER_WEIGHT * encoder + sighting.probability.max(1e-3).ln())
+        Ok(HEAD_WEIGHT * sighting.evidence + ENCODER_WEIGHT * encoder + sighting.share.max(1e-3).ln())
     }
 
     /// Learns from this frame's sighting, which must be a sure one, if the encoder ran on it.
@@ -84,11 +80,7 @@ impl Identity {
         if settings.retrieval {
             self.memory.offer(&view.embedding);
             stream.guide(&self.memory.retrieve(&view.embedding, settings.top_k))?;
-            if let Some((_, old)) = self.waiting_view.take_if(|(time, _)| frame.time.saturating_sub(*time) > VIEW_DELAY)
-            {
-                stream.correlate_with(&old);
-            }
-            self.waiting_view.get_or_insert((frame.time, view));
+            stream.blend_in(&view, VIEW_SHARE);
         }
         Ok(())
     }

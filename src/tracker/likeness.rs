@@ -7,6 +7,8 @@ use crate::{
 
 /// The target's side in the thumbnails that are matched.
 const PATCH_SIDE: f32 = 5.0;
+/// Added to each side, since much of what marks a target out is its edge against the ground.
+const PATCH_MARGIN: f32 = 2.5;
 /// The largest thumbnail of one step, which bounds its cost.
 const MAX_THUMBNAIL: Vec2 = vec2(224.0, 160.0);
 
@@ -29,7 +31,7 @@ pub struct Likeness {
 impl Likeness {
     pub fn new(frame: &Frame, target: &Rect) -> Self {
         let scale = (target.side() / PATCH_SIDE).max(1.0);
-        let size = (target.size() / scale + 1.0).round().clamp(Vec2::splat(3.0), Vec2::splat(12.0));
+        let size = (target.size() / scale + PATCH_MARGIN).round().clamp(Vec2::splat(3.0), Vec2::splat(12.0));
         let cells = [size.x as usize, size.y as usize];
         let mut patch = planes(frame, &Rect::from_centre(target.centre(), size * scale), cells);
         let means = patch.each_mut().map(|plane| {

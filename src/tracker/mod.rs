@@ -1,10 +1,12 @@
 //! Frames in, estimates out. No I/O and no clock: time is the frames' own. `docs/tracking.md` gives the method.
 
 mod camera_motion;
+mod discriminator;
 mod estimate;
 mod identity;
 mod life_cycle;
 mod likeness;
+mod lookout;
 mod motion;
 mod pursuit;
 mod recovery;

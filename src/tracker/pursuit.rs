@@ -9,9 +9,10 @@ use super::{
     camera_motion::Thumbnails,
     identity::Identity,
     life_cycle::LifeCycle,
+    lookout::Lookout,
     motion::Motion,
     recovery::Recovery,
-    sighting::{Expectation, Lookout, Sighting},
+    sighting::{Expectation, Sighting},
 };
 use crate::{
     frame::Frame,
@@ -20,10 +21,11 @@ use crate::{
 };
 
 /// What it adds to a sighting's log-odds that the target was seen in the last frame, or not long before.
-const CONTINUITY: f32 = 3.0;
-const CONTINUITY_COASTING: f32 = 1.5;
-/// Log-odds above which a sighting steers a coasting box, and above which it is remembered.
-const WORTH_FOLLOWING: f32 = -3.0;
+const CONTINUITY: f32 = 2.5;
+const CONTINUITY_COASTING: f32 = 1.0;
+/// Log-odds above which a sighting steers a coasting box, teaches the discriminator, and enters the memory.
+const WORTH_FOLLOWING: f32 = -4.0;
+const WORTH_LEARNING: f32 = 3.0;
 const SURE: f32 = 5.0;
 /// Log-odds under which the temporal window is emptied. It would keep the box on a look-alike that has just crossed.
 const BEYOND_DOUBT: f32 = 7.0;
@@ -136,6 +138,9 @@ impl Pursuit {
         let whole = [sighting.rect.min() - 1.0, sighting.rect.max() + 1.0]
             .iter()
             .all(|&corner| frame.bounds().contains(corner));
+        if odds > WORTH_LEARNING {
+            self.lookout.learn(&sighting.rect, frame.time);
+        }
         if whole && odds > SURE {
             self.identity.remember(stream, frame, &sighting.rect, settings)?;
         }

@@ -12,13 +12,18 @@ use crate::{
 };
 
 /// The log-odds that a sighting must overcome to be confirmed, and what is added when far from the target's course.
-const DOUBT: f32 = 0.5;
+const DOUBT: f32 = 1.0;
 const DOUBT_WHEN_FAR: f32 = 1.0;
 /// In place of those two, since another scene seldom holds the target.
 const DOUBT_AFTER_CUT: f32 = 2.2;
 /// Log-odds above which a new lead is looked at again at once, and below which a lead is dropped.
-const PROMISING: f32 = -2.0;
-const FADED: f32 = -3.0;
+/// Both are low: a target that has changed while unseen is often a poor match, and still the best in the frame.
+const PROMISING: f32 = -5.0;
+const FADED: f32 = -7.0;
+/// How much likelier a sighting must be than the lead to replace it, since the best of many looks flatters.
+const LOYALTY: f32 = 0.5;
+/// A sighting that overlaps the lead this much is of the lead.
+const SAME_LEAD_IOU: f32 = 0.2;
 /// How a lead follows its sightings.
 const LEAD_SPREAD: f32 = 1.0;
 const LEAD_TRUST: f32 = 0.7;
@@ -54,11 +59,14 @@ impl Recovery {
         self.looking_at_lead = matches!(place, Place::Lead);
         match (place, &self.lead) {
             (Place::Lead, Some(lead)) => Expectation { rect: lead.motion.predicted(), spread: LEAD_SPREAD },
+            (Place::Home { scale }, _) => {
+                Expectation { rect: Rect::from_centre(home.rect.centre(), home.rect.size() * scale), ..*home }
+            }
             (Place::Elsewhere(other), _) => Expectation {
                 rect: Rect::from_centre(other.centre, home.rect.size() * other.side / window.side),
                 spread: f32::INFINITY,
             },
-            _ => *home,
+            (Place::Lead, None) => *home,
         }
     }
 
@@ -73,7 +81,11 @@ impl Recovery {
                 lead.motion.resize(sighting.rect.size(), LEAD_RESIZING);
                 (lead.odds, lead.urgent) = (lead.odds.midpoint(odds), confirms);
             }
-            lead if lead.as_ref().is_none_or(|lead| odds > lead.odds) => {
+            Some(lead) if lead.motion.predicted().iou(&sighting.rect) > SAME_LEAD_IOU => {
+                lead.motion.correct(sighting.rect.centre(), LEAD_TRUST);
+                lead.odds = lead.odds.max(odds);
+            }
+            lead if lead.as_ref().is_none_or(|lead| odds > lead.odds + LOYALTY) => {
                 *lead = Some(Lead { motion: Motion::new(&sighting.rect), odds, urgent: odds > PROMISING });
             }
             _ => {}

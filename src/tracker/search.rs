@@ -9,16 +9,19 @@ use crate::{
 };
 
 /// A place that was looked at is passed over for this many looks.
-const REMEMBERED_LOOKS: usize = 6;
+const REMEMBERED_LOOKS: usize = 16;
 /// The share of a crop's side in which a target is found reliably.
 const USEFUL_SHARE: f32 = 0.75;
-/// Sweeps try these scales in turn, since the target may have come nearer or gone farther.
+/// Sweeps, and looks at home, try these scales in turn, since the target may have come nearer or gone farther.
 const SWEEP_SCALES: [f32; 4] = [1.3, 2.0, 1.0, 0.7];
+const HOME_SCALES: [f32; 4] = [0.6, 1.0, 1.7, 1.0];
 
 #[derive(Clone, Copy)]
 pub enum Place {
     /// Where the target's course would have taken it.
-    Home,
+    Home {
+        scale: f32,
+    },
     Lead,
     Elsewhere(CropWindow),
 }
@@ -33,14 +36,14 @@ pub struct Search {
 }
 
 impl Search {
-    /// Of every eight looks, four go to what most resembles the target and one to the next tile of a sweep over the
-    /// frame. The rest go where the target is `expected`, or, two of them, to the lead if there is one.
+    /// Of every twelve looks, two go where the target is `expected`, one to the next tile of a sweep over the frame,
+    /// and six to the lead if there is one. The rest go to what most resembles the target.
     pub fn next_place(&mut self, frame: &Frame, expected: &CropWindow, likeness: &Likeness, has_lead: bool) -> Place {
         self.looks += 1;
-        let window = match self.looks % 8 {
-            2 | 6 if has_lead => return Place::Lead,
-            0 | 2 | 6 => return Place::Home,
-            4 => None,
+        let window = match self.looks % 12 {
+            turn if has_lead && turn % 2 == 0 => return Place::Lead,
+            1 | 7 => return Place::Home { scale: HOME_SCALES[(self.looks / 6 + 1) % HOME_SCALES.len()] },
+            5 => None,
             _ => self.best_match(frame, likeness).map(|centre| CropWindow { centre, ..*expected }),
         };
         let window = window.unwrap_or_else(|| self.next_tile(frame, expected.side));

@@ -1,23 +1,15 @@
-//! Runs the network where the target is expected, and reads its cells as one sighting.
+//! Reads a crop's cells as one sighting, given where the target was expected.
 
-use anyhow::Result;
-
-use super::{Heatmap, MIN_SIDE_PX};
+use super::Heatmap;
 use crate::{
-    frame::Frame,
     geometry::{CropWindow, Rect, Vec2},
-    model::{Cell, Stream},
+    model::Cell,
 };
 
-/// Successive crops have these scales. At a fixed scale the box can settle on a part of the target, and stay there.
-const WINDOW_SCALES: [f32; 4] = [1.0, 1.2, 1.0, 1.0 / 1.2];
-const MIN_WINDOW_PX: f32 = 48.0;
 /// Under 1, since the network has learnt some of this prior itself.
 const MISS_WEIGHT: f32 = 0.7;
 /// A change of shape, as summed log ratios of the sides, that is no surprise.
 const USUAL_RESHAPING: f32 = 0.2;
-/// The prior log-odds that the target is not in the crop.
-const ABSENCE: f32 = -1.0;
 /// Keeps sums of exponentials finite.
 const MAX_EVIDENCE: f32 = 60.0;
 /// Cells whose boxes overlap this much speak of one object.
@@ -48,55 +40,28 @@ impl Expectation {
 pub struct Sighting {
     /// In frame pixels.
     pub rect: Rect,
-    /// The probability that this is the target, against every other place in the crop and against its absence.
-    pub probability: f32,
-    /// The log-odds of that against its absence alone.
+    /// The probability that this is the target, if the target is in the crop.
+    pub share: f32,
+    /// The log-odds that this is the target, against its absence.
     pub evidence: f32,
     /// The IoU that the box is expected to have.
     pub quality: f32,
 }
 
-pub struct Lookout {
-    pub heatmap: Option<Heatmap>,
-    /// Scales the network's boxes towards the operator's, who may have drawn a looser or tighter one.
-    fit: Vec2,
-    looks: usize,
-}
-
-impl Lookout {
-    /// `stream` must have just locked on `target`.
-    pub fn new(stream: &mut Stream, frame: &Frame, target: &Expectation) -> Result<Self> {
-        let mut lookout = Self { heatmap: None, fit: Vec2::ONE, looks: 0 };
-        let seen = lookout.look(stream, frame, target)?;
-        lookout.fit = (target.rect.size() / seen.rect.size()).clamp(Vec2::splat(0.7), Vec2::splat(1.4)).sqrt();
-        Ok(lookout)
-    }
-
-    pub fn look(&mut self, stream: &mut Stream, frame: &Frame, expected: &Expectation) -> Result<Sighting> {
-        self.looks += 1;
-        let mut window = CropWindow::around(&expected.rect, stream.config().search.context);
-        window.side = (window.side * WINDOW_SCALES[self.looks % WINDOW_SCALES.len()]).max(MIN_WINDOW_PX);
-        let (sighting, heatmap) = read(&stream.step(frame, window)?, &window, expected);
-        self.heatmap = Some(heatmap);
-        // A sighting with no valid box, or none inside the frame, is no sighting.
-        Ok(match sighting.rect.intersection(&frame.bounds()) {
-            Some(inside) => Sighting {
-                rect: Rect::from_centre(inside.centre(), (inside.size() * self.fit).max(Vec2::splat(MIN_SIDE_PX))),
-                ..sighting
-            },
-            None => Sighting { rect: expected.rect, probability: 0.0, evidence: -MAX_EVIDENCE, quality: 0.0 },
-        })
+impl Sighting {
+    pub fn nothing(rect: Rect) -> Self {
+        Self { rect, share: 0.0, evidence: -MAX_EVIDENCE, quality: 0.0 }
     }
 }
 
-fn read(cells: &[Cell], window: &CropWindow, expected: &Expectation) -> (Sighting, Heatmap) {
+pub fn read(cells: &[Cell], window: &CropWindow, expected: &Expectation) -> (Sighting, Heatmap) {
     let weigh = |cell: &Cell| {
         let rect = window.to_frame(&cell.rect);
         let log_weight = if rect.is_valid() { cell.evidence + expected.log_prior(&rect) } else { -MAX_EVIDENCE };
         (rect, log_weight.clamp(-MAX_EVIDENCE, MAX_EVIDENCE).exp(), cell.quality)
     };
     let weighed: Vec<_> = cells.iter().map(weigh).collect();
-    let total = weighed.iter().map(|(_, weight, _)| weight).sum::<f32>() + ABSENCE.exp();
+    let total = weighed.iter().map(|(_, weight, _)| weight).sum::<f32>();
     let best = weighed.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(expected.rect, |best| best.0);
 
     let (mut mass, mut centre, mut size, mut quality) = (0.0, Vec2::ZERO, Vec2::ZERO, 0.0);
@@ -107,8 +72,8 @@ fn read(cells: &[Cell], window: &CropWindow, expected: &Expectation) -> (Sightin
         quality += cell_quality * weight;
     }
     let rect = Rect::from_centre(centre / mass, size / mass);
-    let sighting =
-        Sighting { rect, probability: (mass / total).min(1.0), evidence: mass.ln(), quality: quality / mass };
-    let values = weighed.iter().map(|(_, weight, _)| (weight / total).sqrt()).collect();
+    let sighting = Sighting { rect, share: (mass / total).min(1.0), evidence: mass.ln(), quality: quality / mass };
+    // Absence has an evidence of 0, so the map dims when the target is not there.
+    let values = weighed.iter().map(|(_, weight, _)| (weight / (total + 1.0)).sqrt()).collect();
     (sighting, Heatmap { region: window.bounds(), side: cells.len().isqrt(), values })
 }
