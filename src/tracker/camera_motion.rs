@@ -14,9 +14,11 @@ const BLOCK: i32 = BLOCK_SIDE as i32;
 const GLOBAL_REACH: i32 = 9;
 const LOCAL_REACH: i32 = 3;
 /// A block with less texture than this, as a rise in mean difference one pixel off, has no certain match.
-const MIN_SHARPNESS: f32 = 0.25;
-const INLIER_PX: f32 = 1.0;
+const MIN_SHARPNESS: f32 = 0.12;
+const INLIER_PX: f32 = 1.5;
+/// Few need agree: over bare ground a rough motion is worth far more than none.
 const MIN_INLIERS: usize = 6;
+const MIN_INLIER_SHARE: f32 = 0.28;
 
 struct Grey {
     samples: Vec<u8>,
@@ -81,7 +83,7 @@ impl Thumbnails {
         self.frame_size
     }
 
-    /// From this frame's pixels to `next`'s, judged outside `target`; `None` over sky or water, or across a cut.
+    /// From this frame's pixels to `next`'s, judged outside `target`; `None` if too little agrees, as over sky.
     pub fn motion_to(&self, next: &Self, target: &Rect) -> Option<Affine2> {
         if self.frame_size != next.frame_size {
             return None;
@@ -103,11 +105,25 @@ impl Thumbnails {
         Some(to_frame * fit_robustly(&matches.collect::<Vec<_>>())? * to_frame.inverse())
     }
 
-    /// The correlation of the two pictures as they lie, which a change of exposure leaves high. 0 if either is blank.
-    pub fn resemblance(&self, next: &Self) -> f32 {
-        let pairs = self.levels[2].samples.iter().zip(&next.levels[2].samples).map(|(&a, &b)| vec2(a.into(), b.into()));
-        let mean = pairs.clone().sum::<Vec2>() / pairs.len() as f32;
+    /// The correlation of the two pictures where `motion` lays them together, which a change of exposure leaves high.
+    /// 0 if either is blank.
+    pub fn resemblance(&self, next: &Self, motion: &Affine2) -> f32 {
+        let (small, next) = (&self.levels[2], &next.levels[2]);
+        let to_frame = Affine2::from_scale(self.frame_size / small.size.as_vec2());
+        let motion = to_frame.inverse() * *motion * to_frame;
+        let mut pairs = Vec::with_capacity(small.samples.len());
+        for (y, row) in small.samples.chunks_exact(small.size.x as usize).enumerate() {
+            for (x, &sample) in row.iter().enumerate() {
+                let to = motion.transform_point2(vec2(x as f32, y as f32) + 0.5);
+                if to.min_element() >= 0.0 && to.cmplt(next.size.as_vec2()).all() {
+                    let there = next.samples[to.y as usize * next.size.x as usize + to.x as usize];
+                    pairs.push(vec2(sample.into(), there.into()));
+                }
+            }
+        }
+        let mean = pairs.iter().sum::<Vec2>() / pairs.len() as f32;
         let (product, energies) = pairs
+            .iter()
             .map(|pair| pair - mean)
             .fold((0.0, Vec2::ONE), |sum, pair| (sum.0 + pair.x * pair.y, sum.1 + pair * pair));
         product / energies.element_product().sqrt()
@@ -163,5 +179,5 @@ fn fit_robustly(matches: &[(Vec2, Vec2)]) -> Option<Affine2> {
     let pairs =
         (0..count).flat_map(|i| [count / 2, count / 3].map(|apart| fit(&[matches[i], matches[(i + apart) % count]])));
     let inliers: Vec<_> = agreeing(pairs.max_by_key(|&motion| agreeing(motion).count())?).collect();
-    (inliers.len() >= MIN_INLIERS.max(count * 2 / 5)).then(|| fit(&inliers))
+    (inliers.len() >= MIN_INLIERS.max((count as f32 * MIN_INLIER_SHARE) as usize)).then(|| fit(&inliers))
 }

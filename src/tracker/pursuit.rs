@@ -95,8 +95,10 @@ impl Pursuit {
         }
         let before = self.motion.predicted();
         let camera = previous.motion_to(&self.thumbnails, &before);
-        let earlier_resemblance = std::mem::replace(&mut self.resemblance, previous.resemblance(&self.thumbnails));
-        if camera.is_none() && !resized && earlier_resemblance - self.resemblance > CUT_FALL {
+        let resemblance = |motion| previous.resemblance(&self.thumbnails, &motion);
+        let unlike = std::mem::replace(&mut self.resemblance, resemblance(Affine2::IDENTITY)) - CUT_FALL;
+        // The motion is checked too, since a few blocks may agree by chance across a cut.
+        if !resized && self.resemblance < unlike && camera.is_none_or(|camera| resemblance(camera) < unlike) {
             self.life.lose();
             self.recovery = Recovery::after_cut();
         }
