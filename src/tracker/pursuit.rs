@@ -29,7 +29,7 @@ const WORTH_LEARNING: f32 = 3.0;
 const SURE: f32 = 5.0;
 /// Log-odds under which the temporal window is emptied. It would keep the box on a look-alike that has just crossed.
 const BEYOND_DOUBT: f32 = 7.0;
-/// The slope of a logistic fit, on validation video, of being on the target to the log-odds.
+/// Shrinks the log-odds, whose terms overlap, until confidence matches how often the box is on the target.
 const CALIBRATION: f32 = 0.6;
 /// The log-odds of a lost target's box when there is no lead.
 const NO_LEAD: f32 = -4.0;
