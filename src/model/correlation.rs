@@ -36,7 +36,7 @@ impl Correlation {
     }
 
     /// `[crops, grid, grid, width]` to what is compared of each token, `[crops, tokens, projected width]`.
-    pub fn directions(&self, tokens: &Tensor) -> Tensor {
+    fn directions(&self, tokens: &Tensor) -> Tensor {
         ops::rms_norm(&self.projection.apply(tokens)).flatten(1, 2)
     }
 
@@ -45,10 +45,10 @@ impl Correlation {
         (self.directions(tokens) * self.key_scale).transpose(1, 2)
     }
 
-    /// `directions` are those of `tokens`. `keys` holds, for each frame, the template's keys and then the view's.
-    pub fn forward(&self, tokens: &Tensor, directions: &Tensor, keys: &Tensor) -> Tensor {
-        let grid = tokens.size()[1];
-        let cosines = ops::matmul(directions, keys).unflatten(1, [grid, grid]);
-        self.output.apply_onto(&self.neighbours.apply(&self.expand.apply(&cosines)), tokens)
+    /// `keys` holds, for each frame, the template's keys and then the view's. Also gives the tokens' directions.
+    pub fn forward(&self, tokens: &Tensor, keys: &Tensor) -> (Tensor, Tensor) {
+        let (grid, directions) = (tokens.size()[1], self.directions(tokens));
+        let cosines = ops::matmul(&directions, keys).unflatten(1, [grid, grid]);
+        (self.output.apply_onto(&self.neighbours.apply(&self.expand.apply(&cosines)), tokens), directions)
     }
 }

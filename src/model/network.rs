@@ -144,8 +144,7 @@ impl Network {
     pub fn locate(&self, tokens: &Tensor, context: &Context) -> Prediction {
         let (mut tokens, features) = match (&self.correlation, &context.template.keys, context.view_keys) {
             (Some(correlation), Some(template), Some(view)) => {
-                let directions = correlation.directions(tokens);
-                (correlation.forward(tokens, &directions, &Tensor::cat(&[template, view], 2)), directions)
+                correlation.forward(tokens, &Tensor::cat(&[template, view], 2))
             }
             _ => (tokens.shallow_clone(), tokens.flatten(1, 2)),
         };

@@ -12,7 +12,7 @@ use crate::{
 /// While the target is followed the memory encoder runs this often, or when the head's evidence falls this far.
 const FRAMES_PER_CHECK: u32 = 3;
 const WORRYING_FALL: f32 = 1.5;
-/// Below this evidence no embedding could change the verdict.
+/// Below this evidence a sighting is not worth running the encoder on.
 const HOPELESS_EVIDENCE: f32 = -9.0;
 /// The lock's own entry has a say of its own, since the others may have drifted.
 const LOCK_SHARE: f32 = 0.3;

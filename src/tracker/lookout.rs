@@ -87,10 +87,10 @@ impl Lookout {
     fn next_window(&mut self, stream: &Stream, expected: &Rect) -> CropWindow {
         self.looks += 1;
         let crop = stream.config().search;
-        let side =
-            (crop.context * expected.side() * WINDOW_SCALES[self.looks % WINDOW_SCALES.len()]).max(MIN_WINDOW_PX);
+        let CropWindow { centre, side } = CropWindow::around(expected, crop.context);
+        let side = (side * WINDOW_SCALES[self.looks % WINDOW_SCALES.len()]).max(MIN_WINDOW_PX);
         // The crop's middle is a corner of four cells, and a box is read best from the middle of one.
-        CropWindow { centre: expected.centre() + side / (2 * crop.grid()) as f32, side }
+        CropWindow { centre: centre + side / (2 * crop.grid()) as f32, side }
     }
 
     fn look_in(

@@ -119,7 +119,8 @@ impl Clip {
         }
     }
 
-    /// Which views are blended into the second template, which are retrieved, and which branches run. Sometimes the memory is wrong.
+    /// Which views are blended into the second template, which are retrieved, and which branches run.
+    /// Sometimes the memory is wrong.
     fn add_memory(&mut self, dice: &mut Dice, newest: usize) {
         let retrieval = dice.chance(0.9);
         let drifted = dice.chance(0.15);

@@ -28,9 +28,9 @@ impl Framing {
     fn redraw(&self, shot: &mut Shot) {
         let truth = shot.truth;
         let margin = self.margin_px * truth.side() / shot.target_px;
-        let drawn =
+        shot.truth =
             Rect::from_centre(truth.centre() + Vec2::Y * self.drop * truth.h, truth.size() * self.scale + margin);
-        shot.truth = shot.bounds.and_then(|bounds| drawn.intersection(&bounds)).unwrap_or(drawn);
+        shot.trim_truth();
     }
 }
 

@@ -67,8 +67,9 @@ pub fn add_all<'a>(props: &mut Props<'a>, scene: &mut Scene<'a>) -> Result<()> {
             shot.visible &= !hidden;
             shot.layers.extend(in_front);
         }
-        shot.truth =
-            shot.bounds.and_then(|bounds| shot.truth.intersection(&bounds)).filter(|_| !hidden).unwrap_or(shot.truth);
+        if !hidden {
+            shot.trim_truth();
+        }
     }
     if props.dice.chance(0.06) {
         cut_away(props, &mut scene.shots)?;
@@ -164,7 +165,7 @@ fn add_frame_edge(dice: &mut Dice, shots: &mut [Shot]) {
 /// The target was chosen while an edge of the picture hid part of it.
 fn cut_off(dice: &mut Dice, lock: &mut Shot) {
     end_picture(lock, OUTWARDS[dice.index(4)], dice.uniform(-0.05, 0.4));
-    lock.truth = lock.bounds.and_then(|bounds| lock.truth.intersection(&bounds)).unwrap_or(lock.truth);
+    lock.trim_truth();
 }
 
 /// Puts an edge of the picture `gap` boxes `outwards` of the target's centre.

@@ -42,6 +42,11 @@ impl Shot {
         }
     }
 
+    /// Cuts the box to the camera's picture, unless none of it is there.
+    pub fn trim_truth(&mut self) {
+        self.truth = self.bounds.and_then(|bounds| self.truth.intersection(&bounds)).unwrap_or(self.truth);
+    }
+
     /// Fills `out`, a square of `px`, with `window`.
     pub fn render(&self, window: &CropWindow, px: usize, dice: &mut Dice, out: &mut [Pixel]) {
         let native = ((self.target_px * window.side / self.truth.side()).clamp(4.0, px as f32) as usize) & !1;
