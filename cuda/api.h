@@ -7,7 +7,7 @@
 #define MIMTRACK_API extern "C" __attribute__((visibility("default")))
 
 // Raised with any change to this file or to runtime.cpp's functions.
-constexpr int ABI_VERSION = 1;
+constexpr int ABI_VERSION = 2;
 
 enum Kind : int { FLOAT, HALF, BFLOAT };
 enum Activation : int { NONE, RELU, SILU };
@@ -46,11 +46,12 @@ struct ScanBackward {
 struct Conv {
     const float *input;
     const float *weight;  // [out, kernel, kernel, in], or [kernel, kernel, channels] when depthwise
-    const float *bias;
+    const float *bias;      // or null, unless depthwise
     const float *residual;  // or null
     float *output;
     int batch, height, width, inputs, out_height, out_width, outputs, kernel, stride, padding, depthwise;
     Activation activation;
+    float norm_epsilon;  // if above 0, `rms_norm` comes first; only for a 1x1 layer of a multiple of 4 inputs
 };
 
 struct Bias {
@@ -72,6 +73,22 @@ struct Resample {
     Kind kind;
 };
 
+struct Linear {
+    const float *weight, *bias;  // [out, in] and [out]
+    Activation activation;
+};
+
+// `earlier.channels` is a multiple of 4. With `earlier.rows + 2` steps, it is at most MOST_RECALLED_VALUES / steps.
+struct Recall {
+    Resample earlier;  // fp32; its target is unused
+    const float *start, *current, *ages;
+    Linear input, gate, selection;
+    const float *decay, *skip;
+    float *output;
+    int states;  // at most the channels
+};
+constexpr int MOST_RECALLED_VALUES = 256;
+
 struct RmsNorm {
     const float *input;
     float *output;
@@ -80,7 +97,7 @@ struct RmsNorm {
 };
 
 struct Attend {
-    const float *values, *logits;
+    const float *values, *logits, *residual;
     float *output;
     int batch, length, heads, channels;
 };
@@ -102,6 +119,7 @@ MIMTRACK_API const char *mimtrack_conv(const Conv *, void *stream);
 MIMTRACK_API const char *mimtrack_bias(const Bias *, void *stream);
 MIMTRACK_API const char *mimtrack_resample_forward(const Resample *, void *stream);
 MIMTRACK_API const char *mimtrack_resample_backward(const Resample *, void *stream);
+MIMTRACK_API const char *mimtrack_recall(const Recall *, void *stream);
 MIMTRACK_API const char *mimtrack_rms_norm(const RmsNorm *, void *stream);
 MIMTRACK_API const char *mimtrack_attend(const Attend *, void *stream);
 MIMTRACK_API const char *mimtrack_standardise(const Standardise *, void *stream);

@@ -76,12 +76,12 @@ void scan(int batch, int length, int channels, int states, int directions, Kind 
          array(state * mimtrack_scan_checkpoints(length, states)), 2});
 }
 
-void conv(int inputs, int outputs, int kernel, int stride, bool depthwise) {
+void conv(int inputs, int outputs, int kernel, int stride, bool depthwise, float norm_epsilon = 0.0f) {
     const int height = 3 * stride, width = 5 * stride, results = 3 * 5 * outputs;
     run("conv", mimtrack_conv,
         {array(height * width * inputs), array(kernel * kernel * inputs * (depthwise ? 1 : outputs)), array(outputs),
          array(results), array(results), 1, height, width, inputs, 3, 5, outputs, kernel, stride, (kernel - 1) / 2,
-         depthwise, SILU});
+         depthwise, SILU, norm_epsilon});
 }
 
 void bias(Kind kind) {
@@ -91,14 +91,29 @@ void bias(Kind kind) {
         {values(), array(24), values(), values(), array(5 * 24), 23, 24, 5, RELU, kind});
 }
 
+// Four rows for a bank of two maps; two of them name no map.
+const float *placements() {
+    const float rows[] = {1, 1.3f, 0.1f, -0.2f, -1, 1, 0, 0, 0, 0.5f, -0.4f, 0.4f, 2, 1, 0, 0};
+    return static_cast<float *>(upload(rows, sizeof rows));
+}
+
 void resample(Kind kind) {
-    const float placements[] = {1, 1.3f, 0.1f, -0.2f, -1, 1, 0, 0, 0, 0.5f, -0.4f, 0.4f, 2, 1, 0, 0};
-    const auto *placed = static_cast<float *>(upload(placements, sizeof placements));
+    const float *placed = placements();
     const size_t map = 3 * 5 * 6, bytes = bytes_of(kind);
     run("resample", mimtrack_resample_forward,
         {array(2 * map, bytes), placed, array(4 * map, bytes), 2, 4, 3, 5, 6, kind});
     run("resample backward", mimtrack_resample_backward,
         {array(4 * map, bytes), placed, array(2 * map), 2, 4, 3, 5, 6, kind});
+}
+
+void recall(int channels, int states) {
+    const size_t map = 3 * 5 * channels;
+    const auto linear = [](int inputs, int outputs) { return Linear{array(inputs * outputs), array(outputs), SILU}; };
+    const Resample earlier{array(2 * map), placements(), nullptr, 2, 4, 3, 5, channels, FLOAT};
+    run("recall", mimtrack_recall,
+        {earlier, array(channels), array(map), array(6 * channels), linear(2 * channels, channels),
+         linear(channels, channels), linear(channels, channels + 2 * states), array(states * channels), array(channels),
+         array(map), states});
 }
 
 }  // namespace
@@ -121,7 +136,10 @@ int main() {
         conv(5, 9, kernel, 2, false);
         conv(7, 7, kernel, 2, true);
     }
+    conv(12, 6, 1, 1, false, 1e-5f);
+    recall(12, 3);
+    recall(40, 40);
     run("rms_norm", mimtrack_rms_norm, {array(5 * 37), array(5 * 37), 5, 37, 1e-5f});
-    run("attend", mimtrack_attend, {array(19 * 51), array(19 * 3), array(19 * 51), 1, 19, 3, 51});
+    run("attend", mimtrack_attend, {array(19 * 51), array(19 * 3), array(19 * 51), array(19 * 51), 1, 19, 3, 51});
     std::printf("%d launches\n", launches);
 }

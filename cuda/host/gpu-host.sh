@@ -42,7 +42,7 @@ stage() {
     ((status != 124)) || verdict="FAILED: out of time"
     local heading="== $name: $verdict ($((SECONDS - start)) s)"
     printf '%s\n' "$heading"$'\n'"$(<"$work/$name.log")" >>"$report"
-    printf '%s\n' "$heading"$'\n'"$(grep -Ev '^ok |is deprecated' "$work/$name.log" | tail -n 14 | cut -c "1-${COLUMNS_KEPT:-240}")"
+    printf '%s\n' "$heading"$'\n'"$(grep -Ev '^ok ' "$work/$name.log" | tail -n 14 | cut -c "1-${COLUMNS_KEPT:-240}")"
     return $status
 }
 
@@ -81,7 +81,7 @@ bench() { COLUMNS_KEPT=600 stage "bench-$1" "$mimtrack" bench "$clip" --box "$(f
 [[ $device == cpu ]] || nvidia-smi --query-gpu=name,driver_version --format=csv,noheader | tee -a "$report"
 if [[ -v wanted[parity] ]]; then
     # In separate processes, since one fault on a GPU fails all later work in its process.
-    for part in scan conv bias resample norm attend standardise tracking training; do
+    for part in scan conv bias resample recall norm attend standardise tracking training; do
         together stage "parity-$part" env OMP_NUM_THREADS=1 "$mimtrack" gpu-check --only "$part"
     done
 fi

@@ -1,5 +1,5 @@
-// Convolutions of small maps, with bias, activation and residual, in one launch. They spread a layer over as many
-// threads as it allows, since at batch 1 the time goes in waiting and not in arithmetic.
+// Convolutions of small maps, with norm, bias, activation and residual, in one launch. They spread a layer over as
+// many threads as it allows, since at batch 1 the time goes in waiting and not in arithmetic.
 #include "common.cuh"
 
 namespace {
@@ -26,7 +26,7 @@ struct Corner {
 constexpr int TILE = 4;
 
 // A team makes 4 outputs of 4 pixels; its lanes share out the inputs, WIDE at a time.
-template <int WIDE, bool POINTWISE>
+template <int WIDE, bool POINTWISE, bool NORMED = false>
 __global__ void __launch_bounds__(BLOCK) dense(Conv conv) {
     const int pixels = conv.batch * conv.out_height * conv.out_width, depth = conv.kernel * conv.kernel * conv.inputs;
     const unsigned team = thread_index() / TEAM, tiles = ceil_div(conv.outputs, TILE);
@@ -43,10 +43,10 @@ __global__ void __launch_bounds__(BLOCK) dense(Conv conv) {
     const int pixel = first_pixel + lane / TILE, output = first_output + lane % TILE;
     const bool live = pixel < pixels && output < conv.outputs;
     await_inputs();
-    const float bias = live ? conv.bias[output] : 0.0f;
+    const float bias = live && conv.bias ? conv.bias[output] : 0.0f;
     const float residual = live && conv.residual ? conv.residual[pixel * conv.outputs + output] : 0.0f;
 
-    float sums[TILE * TILE] = {};
+    float sums[TILE * TILE] = {}, squares[TILE * TILE] = {};
     // Two rounds of loads are in flight together; a round beyond the end loads nothing.
     constexpr int ROUNDS = 2;
 #pragma unroll 1
@@ -69,10 +69,19 @@ __global__ void __launch_bounds__(BLOCK) dense(Conv conv) {
 #pragma unroll
             for (int i = 0; i < TILE * TILE; ++i)
 #pragma unroll
-                for (int k = 0; k < WIDE; ++k)
-                    sums[i] += inputs[round][i / TILE].at[k] * weights[round][i % TILE].at[k];
+                for (int k = 0; k < WIDE; ++k) {
+                    const float input = inputs[round][i / TILE].at[k];
+                    sums[i] += input * weights[round][i % TILE].at[k];
+                    if (NORMED && i % TILE == 0) squares[i] += input * input;
+                }
     }
-    const float sum = lane_sums<TILE * TILE>(sums);
+    float sum = lane_sums<TILE * TILE>(sums);
+    // A norm only scales a pixel, so it may as well come after the product.
+    if constexpr (NORMED) {
+#pragma unroll
+        for (int i = 0; i < TILE * TILE; ++i) squares[i] = squares[i / TILE * TILE];
+        sum *= rsqrtf(lane_sums<TILE * TILE>(squares) / depth + conv.norm_epsilon);
+    }
     if (live) conv.output[pixel * conv.outputs + output] = activate(sum + bias, conv.activation) + residual;
 }
 
@@ -102,6 +111,9 @@ const char *mimtrack_conv(const Conv *conv, void *stream) {
         return launch_threads(kernel, pixels * conv->outputs, *conv, stream);
     }
     const bool pointwise = conv->kernel == 1 && conv->stride == 1;
-    const auto kernel = conv->inputs % 4 ? dense<1, false> : pointwise ? dense<4, true> : dense<4, false>;
+    const auto kernel = conv->inputs % 4            ? dense<1, false>
+                        : !pointwise                ? dense<4, false>
+                        : conv->norm_epsilon > 0.0f ? dense<4, true, true>
+                                                    : dense<4, true>;
     return launch_threads(kernel, ceil_div(pixels, TILE) * ceil_div(conv->outputs, TILE) * TEAM, *conv, stream);
 }

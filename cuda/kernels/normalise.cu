@@ -50,7 +50,8 @@ __global__ void __launch_bounds__(BLOCK) attend(Attend args) {
     if (team >= items) return;
     const int width = args.channels / args.heads;
     const size_t at = size_t(item) * width;
-    team_for_each(args.values + at, width, 1, [&](int i, float value) { args.output[at + i] = value * weight; });
+    team_for_each(args.values + at, width, 1,
+                  [&](int i, float value) { args.output[at + i] = args.residual[at + i] + value * weight; });
 }
 
 }  // namespace

@@ -48,8 +48,8 @@ impl Block {
     pub fn scan_template(&self, tokens: &Tensor) -> (Tensor, TemplateSummary) {
         let (tokens, state) = self.spatial.forward(tokens, &self.template_order, None);
         let normed = ops::rms_norm(&tokens).flatten(1, 2);
-        let pooled =
-            ops::matmul(&self.pool_score.apply(&normed).transpose(1, 2).softmax(2, None), &normed).unsqueeze(1);
+        let shares = self.pool_score.apply(&normed).transpose(1, 2).softmax(2, None);
+        let pooled = ops::dots(&shares, &normed.transpose(1, 2)).unsqueeze(1);
         let summary = TemplateSummary {
             token: self.pool_output.apply(&pooled),
             temporal_start: self.temporal.narrow(&pooled),

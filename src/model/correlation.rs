@@ -40,15 +40,15 @@ impl Correlation {
         ops::rms_norm(&self.projection.apply(tokens)).flatten(1, 2)
     }
 
-    /// `[crops, grid, grid, width]` to `[crops, projected width, tokens]`.
+    /// `[crops, grid, grid, width]` to `[crops, tokens, projected width]`.
     pub fn keys(&self, tokens: &Tensor) -> Tensor {
-        (self.directions(tokens) * self.key_scale).transpose(1, 2)
+        self.directions(tokens) * self.key_scale
     }
 
     /// `keys` holds, for each frame, the template's keys and then the view's. Also gives the tokens' directions.
     pub fn forward(&self, tokens: &Tensor, keys: &Tensor) -> (Tensor, Tensor) {
         let (grid, directions) = (tokens.size()[1], self.directions(tokens));
-        let cosines = ops::matmul(&directions, keys).unflatten(1, [grid, grid]);
+        let cosines = ops::reshape(&ops::dots(&directions, keys), [tokens.size()[0], grid, grid, -1]);
         (self.output.apply_onto(&self.neighbours.apply(&self.expand.apply(&cosines)), tokens), directions)
     }
 }

@@ -43,6 +43,11 @@ impl StateSpace {
         })
     }
 
+    /// The selection layer, the decay and the skip, if they are all that a scan needs and will never change.
+    pub fn fixed_parts(&self) -> Option<(&Conv, &Tensor, &Tensor)> {
+        self.bottleneck.is_none().then_some((&self.selection, self.fixed_decay.as_ref()?, &self.skip))
+    }
+
     /// `input` and `gate` are `[batch, tokens, channels]`. Gives the output and the final state.
     pub fn scan(&self, input: &Tensor, gate: &Tensor, order: &Tensor, initial: Option<&Tensor>) -> (Tensor, Tensor) {
         let narrow = self.bottleneck.as_ref().map(|bottleneck| bottleneck.apply(input));

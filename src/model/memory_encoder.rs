@@ -40,7 +40,7 @@ impl MemoryEncoder {
         let (tokens, _) = self.scan.forward(&self.input.apply(tokens), &self.order, None);
         // Only what the box covers is pooled: an object's identity must outlive its background.
         let covered = box_maps.select(3, 0).flatten(1, 2).unsqueeze(1).to_kind(tokens.kind());
-        let pooled = ops::rms_norm(&ops::matmul(&covered, &tokens.flatten(1, 2)).squeeze_dim(1));
+        let pooled = ops::rms_norm(&ops::dots(&covered, &tokens.flatten(1, 2).transpose(1, 2)).squeeze_dim(1));
         ops::rms_norm(&self.output.apply(&pooled).to_kind(Kind::Float)) / (self.width as f64).sqrt()
     }
 }

@@ -3,6 +3,7 @@
 mod block;
 mod config;
 mod correlation;
+mod crop_input;
 mod head;
 mod mamba;
 mod memory;
@@ -30,7 +31,7 @@ pub use head::{CELL_VALUES, Cell, sigmoid};
 pub use memory::Memory;
 pub use memory_encoder::{IDENTITY_GAIN, IDENTITY_MIDPOINT};
 pub use network::{Context, Network, Prediction, Template, Views, for_frames};
-pub use stream::{Look, Parts, Stream, View};
+pub use stream::{Look, Parts, PendingLook, Stream, View};
 pub use switch::Switch;
 use tch::Kind;
 pub use temporal::{NO_FRAME, Placement, placement};

@@ -40,6 +40,11 @@ impl Template {
         Self { keys: self.keys.as_ref().map(repeat), blocks: blocks.collect() }
     }
 
+    /// The keys that frames are correlated with: these, then those of a view.
+    pub fn keys_with(&self, view_keys: Option<&Tensor>) -> Option<Tensor> {
+        Some(Tensor::cat(&[self.keys.as_ref()?, view_keys?], 1))
+    }
+
     pub fn tensors_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
         let blocks =
             self.blocks.iter_mut().flat_map(|block| [&mut block.token, &mut block.temporal_start, &mut block.state]);
@@ -57,8 +62,8 @@ pub struct Views {
 /// Everything but the pixels that frames are read with.
 pub struct Context<'a> {
     pub template: &'a Template,
-    /// A blend of the keys of recent views, for each frame.
-    pub view_keys: Option<&'a Tensor>,
+    /// For each frame, [`Template::keys_with`] a blend of recent views.
+    pub keys: Option<&'a Tensor>,
     /// Each block's track attention query, for each frame.
     pub queries: &'a [Tensor],
     /// See [`Past::Aligned`]. A network that is not causal ignores both.
@@ -142,10 +147,8 @@ impl Network {
 
     /// Finds the target in the tokens of search crops, `[frames, grid, grid, width]`.
     pub fn locate(&self, tokens: &Tensor, context: &Context) -> Prediction {
-        let (mut tokens, features) = match (&self.correlation, &context.template.keys, context.view_keys) {
-            (Some(correlation), Some(template), Some(view)) => {
-                correlation.forward(tokens, &Tensor::cat(&[template, view], 2))
-            }
+        let (mut tokens, features) = match (&self.correlation, context.keys) {
+            (Some(correlation), Some(keys)) => correlation.forward(tokens, keys),
             _ => (tokens.shallow_clone(), tokens.flatten(1, 2)),
         };
         tokens = ops::add(&tokens, &self.search_positions);

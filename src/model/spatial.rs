@@ -8,7 +8,7 @@ use super::{
     mamba::StateSpace,
     parameters::{Layer, Scope},
 };
-use crate::ops::{self, Conv};
+use crate::ops::{self, Conv, Normed};
 
 pub struct SpatialScan {
     input: Conv,
@@ -32,10 +32,10 @@ impl SpatialScan {
 
     /// Takes and gives `[crops, grid, grid, width]`, and gives the scan's final state.
     pub fn forward(&self, tokens: &Tensor, order: &Tensor, initial: Option<&Tensor>) -> (Tensor, Tensor) {
-        let normed = ops::rms_norm(tokens);
-        let input = self.neighbours.apply(&self.input.apply(&normed));
+        let normed = Normed::new(tokens);
+        let input = self.neighbours.apply(&normed.through(&self.input));
         let [crops, rows, columns, channels] = input.size()[..] else { unreachable!("tokens have four dimensions") };
-        let [input, gate] = [input, self.gate.apply(&normed)].map(|map| ops::reshape(&map, [crops, -1, channels]));
+        let [input, gate] = [input, normed.through(&self.gate)].map(|map| ops::reshape(&map, [crops, -1, channels]));
         let (scanned, state) = self.state_space.scan(&input, &gate, order, initial);
         (self.output.apply_onto(&ops::reshape(&scanned, [crops, rows, columns, channels]), tokens), state)
     }

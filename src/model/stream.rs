@@ -1,53 +1,20 @@
 //! Runs the network one frame at a time. Every shape is fixed and every input updated in place, so that on a GPU each
 //! kind of work replays as a CUDA graph.
 
+use std::time::Duration;
+
 use anyhow::{Result, anyhow};
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
 use super::{
-    BOX_MAP_CHANNELS, CELL_VALUES, Cell, Config, Context, CropConfig, FeatureWindow, Model, Network, Prediction,
-    Switch, Template, Views, box_map,
+    CELL_VALUES, Cell, Config, Context, FeatureWindow, Model, Network, Prediction, Switch, Template, Views,
+    crop_input::CropInput,
 };
 use crate::{
-    frame::{Frame, Pixel},
+    frame::{Frame, Layout, PixelFormat},
     geometry::{CropWindow, Rect},
     ops::{self, Replay, upload},
 };
-
-/// A crop on its way to the device. Only its 8-bit pixels are uploaded.
-struct CropInput {
-    config: CropConfig,
-    pixels: Vec<Pixel>,
-    crop: Tensor,
-    box_map: Tensor,
-    kind: Kind,
-}
-
-impl CropInput {
-    fn new(config: CropConfig, kind: Kind, device: Device) -> Self {
-        Self {
-            config,
-            kind,
-            pixels: vec![Pixel::default(); config.pixels()],
-            crop: Tensor::zeros([1, config.px, config.px, 4], (Kind::Uint8, device)),
-            box_map: Tensor::zeros([1, config.grid(), config.grid(), BOX_MAP_CHANNELS], (Kind::Float, device)),
-        }
-    }
-
-    fn load(&mut self, frame: &Frame, window: &CropWindow) {
-        frame.crop_into(&window.bounds(), self.config.px as usize, &mut self.pixels);
-        upload(&mut self.crop, self.pixels.as_flattened());
-    }
-
-    fn load_around(&mut self, frame: &Frame, target: &Rect) {
-        self.load(frame, &CropWindow::around(target, self.config.context));
-        upload(&mut self.box_map, &box_map(&self.config, target.size()));
-    }
-
-    fn tokens(&self, network: &Network) -> Tensor {
-        network.tokeniser.forward(&self.crop, self.kind)
-    }
-}
 
 /// Waits for the device.
 fn download(tensor: &Tensor) -> Result<Vec<f32>> {
@@ -79,6 +46,21 @@ pub struct Look {
     pub features: Vec<f32>,
 }
 
+/// A step that a GPU may still be working on.
+pub struct PendingLook<'a> {
+    /// The cells' values and then the features, joined so that they are fetched in one wait.
+    output: &'a Tensor,
+    cells: usize,
+}
+
+impl PendingLook<'_> {
+    pub fn wait(self) -> Result<Look> {
+        let mut values = download(self.output)?;
+        let features = values.split_off(self.cells * CELL_VALUES);
+        Ok(Look { cells: cells(&values), features })
+    }
+}
+
 /// One sight of an object.
 pub struct View {
     /// A unit vector.
@@ -95,18 +77,19 @@ pub struct Stream {
     search_input: CropInput,
     template_input: CropInput,
     view_input: CropInput,
-    /// The cache slot to write, padded to a row, then the window's placements, which `placements` is a view of.
-    window_input: Tensor,
     placements: Tensor,
     retrieved: Tensor,
 
     template: Template,
+    /// The template's keys and `view_keys` are the two parts of this.
+    keys: Option<Tensor>,
     view_keys: Option<Tensor>,
     queries: Vec<Tensor>,
     /// Causal: each block's temporal inputs. Otherwise one cache, of the tokeniser's output.
     caches: Vec<Tensor>,
 
-    step: Replay<Tensor>,
+    /// Gives what a [`PendingLook`] reads, and the maps for the caches.
+    step: Replay<(Tensor, Vec<Tensor>)>,
     describe: Replay<Views>,
     guide: Replay<()>,
 }
@@ -119,7 +102,10 @@ impl Stream {
         let [search_input, template_input, view_input] =
             [config.search, config.template, config.view].map(|crop| CropInput::new(crop, kind, device));
         let window = FeatureWindow::new(config, parts.window);
-        let window_input = Tensor::zeros([config.window, 4], (Kind::Float, device));
+        let mut template = network.template(&template_input.tokens(&network), &template_input.box_map);
+        let [template_tokens, view_tokens] = [config.template, config.view].map(|crop| crop.grid().pow(2));
+        let keys = config.correlation.map(|width| zeros(&[1, template_tokens + view_tokens, width]));
+        template.keys = keys.as_ref().map(|keys| keys.narrow(1, 0, template_tokens));
         let retrieved = Tensor::zeros([1, config.embedding], (Kind::Float, device));
         let (count, channels) =
             if config.causal { (config.blocks, config.temporal.channels) } else { (1, config.width) };
@@ -127,10 +113,10 @@ impl Stream {
         Self {
             retrieval: parts.retrieval.into(),
             temporal: parts.temporal.into(),
-            placements: window_input.slice(0, 1, None, 1),
-            window_input,
-            template: network.template(&template_input.tokens(&network), &template_input.box_map),
-            view_keys: config.correlation.map(|width| zeros(&[1, width, config.view.grid().pow(2)])),
+            placements: Tensor::zeros([config.window - 1, 4], (Kind::Float, device)),
+            template,
+            view_keys: keys.as_ref().map(|keys| keys.narrow(1, template_tokens, view_tokens)),
+            keys,
             queries: network.queries(&retrieved).iter().map(|query| query.to_kind(kind)).collect(),
             caches: (0..count).map(|_| zeros(&cache_shape)).collect(),
             step: Replay::new(&compute, graph),
@@ -147,6 +133,16 @@ impl Stream {
 
     pub fn config(&self) -> &Config {
         &self.network.config
+    }
+
+    /// Records any CUDA graphs now, so that no later frame waits for that. A lock must follow.
+    pub fn record_graphs(&mut self) -> Result<()> {
+        let blank = Frame::new(vec![0; 16 * 16], Layout::tight(PixelFormat::Grey, 16, 16), Duration::ZERO)?;
+        while self.step.has_yet_to_record() {
+            self.lock(&blank, &blank.bounds())?;
+            self.step(&blank, CropWindow::around(&blank.bounds(), 1.0))?;
+        }
+        Ok(())
     }
 
     /// Takes `target` as the template, the second template and all that is retrieved. Gives its embedding.
@@ -199,15 +195,19 @@ impl Stream {
 
     /// Looks for the target in `window`, which joins the temporal window.
     pub fn step(&mut self, frame: &Frame, window: CropWindow) -> Result<Look> {
+        self.start_step(frame, window)?.wait()
+    }
+
+    /// As [`step`](Self::step), but the caller may work while a GPU does.
+    pub fn start_step(&mut self, frame: &Frame, window: CropWindow) -> Result<PendingLook<'_>> {
         self.search_input.load(frame, &window);
         let (slot, placements) = self.window.advance(window);
-        upload(&mut self.window_input, &[&[slot as f32; 4], placements.as_flattened()].concat());
-        let output = self.step.run(|| {
+        upload(&mut self.placements, placements.as_flattened());
+        let (output, temporal_inputs) = self.step.run(|| {
             let tokens = self.search_input.tokens(&self.network);
-            let slot = self.window_input.get(0).narrow(0, 0, 1).to_kind(Kind::Int64);
             let context = Context {
                 template: &self.template,
-                view_keys: self.view_keys.as_ref(),
+                keys: self.keys.as_ref(),
                 queries: &self.queries,
                 placements: &self.placements,
                 caches: Some(&self.caches),
@@ -219,15 +219,13 @@ impl Stream {
             } else {
                 recompute_window(&self.network, tokens, &self.caches[0], &context)
             };
-            for (cache, maps) in self.caches.iter_mut().zip(temporal_inputs) {
-                let _ = cache.index_copy_(0, &slot, &maps);
-            }
-            // Joined, so that a GPU is waited for once.
-            Tensor::cat(&[cells.view(-1), features.view(-1).to_kind(Kind::Float)], 0)
+            (Tensor::cat(&[cells.view(-1), features.view(-1).to_kind(Kind::Float)], 0), temporal_inputs)
         })?;
-        let mut values = download(output)?;
-        let features = values.split_off(self.network.config.search.grid().pow(2) as usize * CELL_VALUES);
-        Ok(Look { cells: cells(&values), features })
+        // Outside the graph, since the slot changes.
+        for (cache, map) in self.caches.iter().zip(temporal_inputs) {
+            cache.narrow(0, slot as i64, 1).copy_(map);
+        }
+        Ok(PendingLook { output, cells: self.network.config.search.grid().pow(2) as usize })
     }
 }
 
@@ -238,8 +236,8 @@ fn recompute_window(network: &Network, tokens: Tensor, cache: &Tensor, context: 
     let window = Tensor::cat(&[&earlier.where_self(&slots.ge(0.0).view([-1, 1, 1, 1]), &tokens), &tokens], 0);
     let frames = network.config.window;
     let template = &context.template.for_frames(frames);
-    let view_keys = context.view_keys.map(|keys| super::for_frames(keys, frames));
+    let keys = context.keys.map(|keys| super::for_frames(keys, frames));
     let queries = &context.queries.iter().map(|query| super::for_frames(query, frames)).collect::<Vec<_>>();
-    let all = network.locate(&window, &Context { template, view_keys: view_keys.as_ref(), queries, ..*context });
+    let all = network.locate(&window, &Context { template, keys: keys.as_ref(), queries, ..*context });
     Prediction { cells: all.cells.select(0, -1), features: all.features.select(0, -1), temporal_inputs: vec![tokens] }
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     geometry::CropWindow,
-    ops::{self, Conv},
+    ops::{self, Conv, Normed, Recall},
 };
 
 /// A row of [`ops::resample`]'s placements.
@@ -65,7 +65,7 @@ impl TemporalScan {
 
     /// What the scan reads of some tokens, and so what is cached: `[..., width]` to `[..., channels]`.
     pub fn narrow(&self, tokens: &Tensor) -> Tensor {
-        self.narrow.apply(&ops::rms_norm(tokens))
+        Normed::new(tokens).through(&self.narrow)
     }
 
     /// `tokens` is `[frames, grid, grid, width]`; `current` is its narrow form, and `template` `[frames, 1, 1, channels]`.
@@ -74,9 +74,11 @@ impl TemporalScan {
         let by_step = |maps: &Tensor, steps: i64| ops::reshape(maps, [-1, steps, grid * grid, channels]);
         let update = match past {
             Past::Aligned { placements, cache } => {
-                let earlier = ops::resample(cache.unwrap_or(current), placements);
-                self.scan(&[template.shallow_clone(), by_step(&earlier, self.window - 1), by_step(current, 1)])
-                    .select(1, -1)
+                let bank = cache.unwrap_or(current);
+                self.in_one_launch(template, bank, placements, current).unwrap_or_else(|| {
+                    let earlier = by_step(&ops::resample(bank, placements), self.window - 1);
+                    self.scan(&[template.shallow_clone(), earlier, by_step(current, 1)]).select(1, -1)
+                })
             }
             Past::Joint => {
                 let scanned = self.scan(&[template.slice(0, 0, frames, self.window), by_step(current, self.window)]);
@@ -84,6 +86,11 @@ impl TemporalScan {
             }
         };
         self.output.apply_onto(&ops::reshape(&update.contiguous(), [frames, grid, grid, channels]), tokens)
+    }
+
+    fn in_one_launch(&self, start: &Tensor, bank: &Tensor, placements: &Tensor, current: &Tensor) -> Option<Tensor> {
+        let (Self { ages, input, gate, .. }, (selection, decay, skip)) = (self, self.state_space.fixed_parts()?);
+        ops::recall(&Recall { start, bank, placements, current, ages, input, gate, selection, decay, skip })
     }
 
     /// Joins `[windows, some steps, positions, channels]` parts into sequences, and scans them.

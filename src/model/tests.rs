@@ -7,6 +7,7 @@ use super::*;
 use crate::{
     frame::{Frame, Layout, Pixel, PixelFormat},
     geometry::{CropWindow, Rect, vec2},
+    ops::on_emulated_gpu,
 };
 
 const TARGET: Rect = Rect::new(120.0, 90.0, 30.0, 50.0);
@@ -41,10 +42,11 @@ fn whole_clip(network: &Network, lock: &Frame, clip: &[(Frame, CropWindow)]) -> 
             placements.extend(source.map_or(NO_FRAME, |source| placement(source, &clip[source].1, window)));
         }
     }
-    let view_keys = views.keys.map(|keys| for_frames(&keys, frames));
+    let template = &network.template(&template.0, &template.1).for_frames(frames);
+    let keys = template.keys_with(views.keys.map(|keys| for_frames(&keys, frames)).as_ref());
     let context = Context {
-        template: &network.template(&template.0, &template.1).for_frames(frames),
-        view_keys: view_keys.as_ref(),
+        template,
+        keys: keys.as_ref(),
         queries: &network.queries(&for_frames(&views.embeddings, frames)),
         placements: &Tensor::from_slice(&placements).view([-1, 4]),
         caches: None,
@@ -78,14 +80,18 @@ fn streamed_evidence(weights: &Weights, window: usize, clip: &[(Frame, CropWindo
     streamed_evidence_in(Kind::Float, weights, window, clip)
 }
 
-fn streamed_evidence_in(kind: Kind, weights: &Weights, window: usize, clip: &[(Frame, CropWindow)]) -> Tensor {
+fn stream_in(kind: Kind, weights: &Weights, window: usize) -> Stream {
     let model = Model {
         network: Network::new(weights, Device::Cpu).unwrap(),
         compute: Compute::open(DeviceChoice::Cpu).unwrap(),
         kind,
         graph: true,
     };
-    let mut stream = Stream::new(model, Parts { retrieval: true, temporal: true, window });
+    Stream::new(model, Parts { retrieval: true, temporal: true, window })
+}
+
+fn streamed_evidence_in(kind: Kind, weights: &Weights, window: usize, clip: &[(Frame, CropWindow)]) -> Tensor {
+    let mut stream = stream_in(kind, weights, window);
     // An earlier lock must leave nothing behind.
     stream.lock(&noise_frame(99), &Rect::new(10.0, 10.0, 40.0, 40.0)).unwrap();
     stream.step(&noise_frame(98), clip[0].1).unwrap();
@@ -114,6 +120,31 @@ fn streaming_in_bf16_stays_close_to_fp32() {
     let [exact, rounded] = [Kind::Float, Kind::BFloat16].map(|kind| streamed_evidence_in(kind, &weights, 8, &clip));
     let (gap, spread) = (mean_gap(&exact, &rounded), mean_gap(&exact, &exact.mean(None)));
     assert!(gap > 0.0 && gap < 0.1 * spread, "{gap} against {spread}");
+}
+
+#[test]
+fn a_step_on_the_emulated_gpu_equals_one_on_the_cpu() {
+    // Emulation is slow, and these crops take the same kernels as the full ones.
+    let (flight, small) = (Preset::Flight.config(), CropConfig { px: 64, context: 2.0 });
+    let weights =
+        loud_weights(Config { search: CropConfig { px: 96, ..flight.search }, template: small, view: small, ..flight });
+    let clip = wandering_clip(16);
+    let [mut cpu, mut gpu] = [(); 2].map(|()| stream_in(Kind::Float, &weights, 8));
+    let embedding = cpu.lock(&noise_frame(0), &TARGET).unwrap();
+    let (emulated, _) = on_emulated_gpu(|| gpu.lock(&noise_frame(0), &TARGET).unwrap());
+    assert!(Tensor::from_slice(&emulated).allclose(&Tensor::from_slice(&embedding), 0.0, 1e-5, false));
+
+    let ((frame, window), earlier) = clip.split_last().unwrap();
+    for stream in [&mut cpu, &mut gpu] {
+        earlier.iter().for_each(|(frame, window)| drop(stream.step(frame, *window).unwrap()));
+    }
+    let values = |Look { cells, features }| {
+        let cells = cells.iter().flat_map(|cell| [cell.evidence, cell.rect.x, cell.rect.h, cell.quality]);
+        Tensor::from_slice(&cells.chain(features).collect::<Vec<_>>())
+    };
+    let (found, launches) = on_emulated_gpu(|| values(gpu.step(frame, *window).unwrap()));
+    assert!(found.allclose(&values(cpu.step(frame, *window).unwrap()), 1e-4, 1e-4, false));
+    assert_eq!(launches, 78, "docs/gpu.md gives this count");
 }
 
 #[test]

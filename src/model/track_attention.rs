@@ -7,7 +7,7 @@ use anyhow::Result;
 use tch::Tensor;
 
 use super::parameters::{Layer, Scope};
-use crate::ops::{self, Conv};
+use crate::ops::{self, Conv, Normed};
 
 pub struct TrackAttention {
     hidden: Conv,
@@ -29,14 +29,14 @@ impl TrackAttention {
         })
     }
 
-    /// The mean of the retrieved entries, `[batch, embedding]`, to a query `[batch, width, heads]`.
+    /// The mean of the retrieved entries, `[batch, embedding]`, to a query `[batch, heads, width]`.
     ///
     /// The key projection is folded into the query, which changes far less often than the tokens do.
     pub fn query(&self, retrieved: &Tensor) -> Tensor {
         let (heads, head_width) = (self.key.size()[0], self.key.size()[1]);
         let query = self.query.apply(&self.hidden.apply(&ops::rms_norm(retrieved))).view([-1, heads, head_width]);
         let folded = query.transpose(0, 1).bmm(&self.key.to_kind(retrieved.kind()));
-        (folded.permute([1, 2, 0]) / (head_width as f64).sqrt()).contiguous()
+        (folded.transpose(0, 1) / (head_width as f64).sqrt()).contiguous()
     }
 
     /// Takes and gives `[batch, ..., width]`.
@@ -44,8 +44,8 @@ impl TrackAttention {
     /// The paper sums the weighted values, which loses position. Here each token keeps its own, as a residual.
     pub fn forward(&self, tokens: &Tensor, query: &Tensor) -> Tensor {
         let shape = tokens.size();
-        let normed = ops::reshape(&ops::rms_norm(tokens), [shape[0], -1, shape[shape.len() - 1]]);
-        let weighted = ops::attend(&self.value.apply(&normed), &ops::matmul(&normed, query));
-        ops::add(tokens, &ops::reshape(&weighted, &shape))
+        let tokens = ops::reshape(tokens, [shape[0], -1, shape[shape.len() - 1]]);
+        let normed = Normed::new(&tokens);
+        ops::reshape(&ops::attend(&normed.through(&self.value), &normed.dots(query), &tokens), &shape)
     }
 }

@@ -1,8 +1,9 @@
-// What tch does not reach in libtorch: custom backward passes, its thread pool, and cheap tensor access.
+// What tch does not reach in libtorch: custom backward passes, its thread pool, queued copies and cheap tensor access.
 // The Rust side is in autograd.rs and cpu/{buffer,level}.rs.
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
@@ -131,6 +132,22 @@ Tensor* mimtrack_reshaped(const Tensor* tensor, const int64_t* sizes, size_t dim
   view->set_storage_offset(tensor->storage_offset());
   view->set_sizes_contiguous({sizes, dimensions});
   return new Tensor(std::move(view));
+}
+
+// Memory that a GPU can read by itself. libtorch reuses it only once the copies queued from it are done. Null if none.
+Tensor* mimtrack_pinned(const int64_t* sizes, size_t dimensions, int8_t scalar_type) noexcept try {
+  const auto options = at::TensorOptions(static_cast<at::ScalarType>(scalar_type)).pinned_memory(true);
+  return new Tensor(at::empty(at::IntArrayRef(sizes, dimensions), options));
+} catch (const std::exception&) {
+  return nullptr;
+}
+
+// Copies without waiting for the device. Returns false if it failed.
+bool mimtrack_queue_copy(const Tensor* to, const Tensor* from) noexcept try {
+  to->copy_(*from, /*non_blocking=*/true);
+  return true;
+} catch (const std::exception&) {
+  return false;
 }
 
 void mimtrack_parallel_for(size_t count, size_t grain, const void* closure,

@@ -80,6 +80,10 @@ impl<T> Replay<T> {
         Self { result: None, graph: None, extension: compute.extension().filter(|_| graph), calls: 0 }
     }
 
+    pub fn has_yet_to_record(&self) -> bool {
+        self.extension.is_some() && self.calls <= WARM_UPS
+    }
+
     /// Does `work` exactly once. On a GPU the first runs call it, the next records it, and later ones replay the
     /// record, so it must read only tensors that are updated in place, and must not wait for the device.
     /// The tensors in the result are overwritten by the next run.

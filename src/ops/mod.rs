@@ -6,96 +6,33 @@
 #![allow(unsafe_code)]
 
 pub mod autograd;
+mod conv;
 mod cpu;
 mod cuda;
 mod device;
+mod normed;
 pub mod reference;
 mod scan;
 mod vectorised;
 
-use std::cell::OnceCell;
-
-pub use cpu::{BLOCK_SIDE, block_difference, download, upload, wants_gradient};
+pub use conv::{Activation, Conv};
+pub use cpu::{BLOCK_SIDE, block_difference, download, pinned, upload, wants_gradient};
 pub use cuda::parity::gpu_checks;
+#[cfg(test)]
+pub(crate) use cuda::tests::on_emulated_gpu;
 pub use device::{Compute, DeviceChoice, Replay};
+pub use normed::Normed;
 use tch::{Device, Kind, Tensor};
 pub use vectorised::vectorised;
 
 use self::{
-    cpu::{Level, Packings, converted},
-    cuda::Kernels,
+    cpu::{Level, converted},
+    cuda::{Kernels, Source},
 };
 
 /// The type that the network runs fastest in on `device`: bf16 on a CPU that multiplies it natively, else fp32.
 pub fn inference_kind(device: Device) -> Kind {
     if device == Device::Cpu { Level::for_kind(Kind::BFloat16).kind() } else { Kind::Float }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activation {
-    None,
-    Relu,
-    Silu,
-}
-
-/// A convolution, its bias and its activation. A 1x1 kernel makes it a linear layer.
-///
-/// Weights that want no gradient never change, so they may be packed once, here.
-pub struct Conv {
-    /// `[out, in, kernel, kernel]`, or `[channels, 1, kernel, kernel]` when depthwise; fp32.
-    weight: Tensor,
-    bias: Tensor,
-    stride: i64,
-    depthwise: bool,
-    activation: Activation,
-    packings: Packings,
-    /// `weight` as the CUDA kernels read it.
-    for_gpu: OnceCell<Tensor>,
-}
-
-impl Conv {
-    /// Padding is `(kernel - stride + 1) / 2`, rounded down, for an even kernel and `kernel / 2` for an odd one,
-    /// so a side of `n * stride` gives `n` outputs.
-    pub fn dense(weight: Tensor, bias: Tensor, stride: i64, activation: Activation) -> Self {
-        Self {
-            weight,
-            bias,
-            stride,
-            depthwise: false,
-            activation,
-            packings: Packings::default(),
-            for_gpu: OnceCell::new(),
-        }
-    }
-
-    pub fn depthwise(weight: Tensor, bias: Tensor, stride: i64, activation: Activation) -> Self {
-        Self { depthwise: true, ..Self::dense(weight, bias, stride, activation) }
-    }
-
-    /// The result has the type of `input`. A dense 1x1 kernel at stride 1 takes any leading dimensions.
-    pub fn apply(&self, input: &Tensor) -> Tensor {
-        if let Some(result) = Kernels::for_tensor(input)
-            .and_then(|gpu| gpu.conv(self, input, None).or_else(|| gpu.large_conv(self, input)))
-        {
-            return result;
-        }
-        let fused = self.packings.apply(self, input, None);
-        let fused = fused.or_else(|| Some(reference::activate(cpu::wide_depthwise(self, input)?, self.activation)));
-        fused.unwrap_or_else(|| reference::conv(self, input))
-    }
-
-    /// `residual + self.apply(input)`, where `residual` has the result's shape and type.
-    pub fn apply_onto(&self, input: &Tensor, residual: &Tensor) -> Tensor {
-        if let Some(result) = Kernels::for_tensor(input).and_then(|gpu| gpu.conv(self, input, Some(residual))) {
-            return result;
-        }
-        self.packings.apply(self, input, Some(residual)).unwrap_or_else(|| residual + self.apply(input))
-    }
-
-    fn padding(&self) -> i64 {
-        let kernel = self.weight.size()[2];
-        if kernel % 2 == 1 { kernel / 2 } else { (kernel - self.stride + 1) / 2 }
-    }
 }
 
 /// Turns 8-bit crops `[batch, height, width, 4]` into network input of type `kind`: `(byte - 128) / 64`.
@@ -170,17 +107,17 @@ pub fn resample(bank: &Tensor, placements: &Tensor) -> Tensor {
     reference::resample(bank, placements)
 }
 
-/// Weights each token's value by its attention: per head, `values * L * softmax_over_tokens(logits)`.
+/// Weights each token's value by its attention: per head, `residual + values * L * softmax_over_tokens(logits)`.
 ///
-/// `values` is `[batch, L, channels]` and `logits` `[batch, L, heads]`; a head owns adjacent channels.
-pub fn attend(values: &Tensor, logits: &Tensor) -> Tensor {
-    if let Some(result) = Kernels::for_tensor(values).and_then(|gpu| gpu.attend(values, logits)) {
+/// `values` and `residual` are `[batch, L, channels]`, and `logits` `[batch, L, heads]`; a head owns adjacent channels.
+pub fn attend(values: &Tensor, logits: &Tensor, residual: &Tensor) -> Tensor {
+    if let Some(result) = Kernels::for_tensor(values).and_then(|gpu| gpu.attend(values, logits, residual)) {
         return result;
     }
     if let Some((level, kind)) = Level::for_inference(values).filter(|_| !wants_gradient(logits)) {
-        return converted(level.attend(values, logits), kind);
+        return add(residual, &converted(level.attend(values, logits), kind));
     }
-    reference::attend(values, logits)
+    residual + reference::attend(values, logits)
 }
 
 /// [`Tensor::reshape`], without the microsecond that it costs in libtorch.
@@ -198,14 +135,17 @@ pub fn add(input: &Tensor, addend: &Tensor) -> Tensor {
     reference::add(input, addend)
 }
 
-/// The product of `[batch, rows, K]` and `[batch, K, columns]`, for matrices that are not weights.
-pub fn matmul(left: &Tensor, right: &Tensor) -> Tensor {
+/// Each row of `[batch, rows, K]` times each of `[batch, columns, K]`, for matrices that are not weights.
+pub fn dots(left: &Tensor, right: &Tensor) -> Tensor {
+    if let Some(result) = Kernels::for_tensor(left).and_then(|gpu| gpu.dots(Source::Plain(left), right)) {
+        return result;
+    }
     if let Some((level, kind)) = Level::for_inference(left).filter(|_| !wants_gradient(right))
-        && let Some(product) = level.matmul(left, right)
+        && let Some(product) = level.dots(left, right)
     {
         return converted(product, kind);
     }
-    left.bmm(right)
+    left.bmm(&right.transpose(1, 2))
 }
 
 /// Joins `parts`, each `[windows, some steps, positions, channels]`, into a sequence for each position. A part before
@@ -220,4 +160,29 @@ pub fn timelines(parts: &[Tensor], ages: &Tensor) -> [Tensor; 2] {
         return level.timelines(parts, ages).map(|result| converted(result, kind));
     }
     reference::timelines(parts, ages)
+}
+
+/// One frame's causal scan through time, with `E` channels: the [`timelines`] of `start`, of the [`resample`]d `bank`
+/// and of `current` go through three linear layers and a [`scan`], of which only the last step is kept.
+pub struct Recall<'a> {
+    /// `[1, 1, 1, E]`.
+    pub start: &'a Tensor,
+    pub bank: &'a Tensor,
+    pub placements: &'a Tensor,
+    /// `[1, height, width, E]`, as the result is.
+    pub current: &'a Tensor,
+    pub ages: &'a Tensor,
+    /// Reads the aged values and their changes.
+    pub input: &'a Conv,
+    /// Reads the aged values.
+    pub gate: &'a Conv,
+    /// Reads what `input` gives.
+    pub selection: &'a Conv,
+    pub decay: &'a Tensor,
+    pub skip: &'a Tensor,
+}
+
+/// All of that in one launch, on a GPU. `None` elsewhere, where its parts cost no more one by one.
+pub fn recall(recall: &Recall) -> Option<Tensor> {
+    Kernels::for_tensor(recall.current)?.recall(recall)
 }

@@ -2,7 +2,7 @@
 
 use tch::{Kind, Tensor};
 
-use super::{Activation, Conv, Scan};
+use super::{Activation, Conv, Recall, Scan};
 
 pub const NORM_EPSILON: f64 = 1e-5;
 
@@ -12,11 +12,10 @@ pub fn conv(conv: &Conv, input: &Tensor) -> Tensor {
 
 pub(super) fn linear_part(conv: &Conv, input: &Tensor) -> Tensor {
     let (weight, bias) = (conv.weight.to_kind(input.kind()), conv.bias.to_kind(input.kind()));
-    let (channels, kernel) = (weight.size()[0], weight.size()[2]);
-    if kernel == 1 && conv.stride == 1 && !conv.depthwise {
+    if conv.is_linear() {
         input.linear(&weight.flatten(1, -1), Some(&bias))
     } else {
-        let groups = if conv.depthwise { channels } else { 1 };
+        let groups = if conv.depthwise { weight.size()[0] } else { 1 };
         let planar = input.permute([0, 3, 1, 2]).conv2d(&weight, Some(&bias), conv.stride, conv.padding(), 1, groups);
         planar.permute([0, 2, 3, 1]).contiguous()
     }
@@ -96,6 +95,16 @@ pub fn timelines(parts: &[Tensor], ages: &Tensor) -> [Tensor; 2] {
     let aged = add(&sequences, ages);
     let paired = Tensor::cat(&[&aged, &(sequences - previous)], 2);
     [aged, paired]
+}
+
+pub fn recall(recall: &Recall) -> Tensor {
+    let Recall { start, bank, placements, current, ages, input, gate, selection, decay, skip } = *recall;
+    let by_step = |maps: &Tensor| maps.flatten(1, 2).unsqueeze(0);
+    let [aged, paired] = timelines(&[start, &resample(bank, placements), current].map(by_step), ages);
+    let (input, gate) = (&conv(input, &paired), &conv(gate, &aged));
+    let selection = &conv(selection, input).unsqueeze(2);
+    let order = &Tensor::arange(ages.size()[0], (Kind::Int, ages.device()));
+    scan(&Scan { input, selection, gate, decay, skip, order, initial: None }).0.select(1, -1).reshape_as(current)
 }
 
 pub fn add(input: &Tensor, addend: &Tensor) -> Tensor {

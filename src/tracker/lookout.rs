@@ -33,6 +33,8 @@ pub struct Lookout {
     pub heatmap: Option<Heatmap>,
     discriminator: Discriminator,
     latest: Option<(Appearance, CropWindow)>,
+    /// A lesson, and its time. It is learnt during the next look, when a GPU leaves the CPU idle.
+    unlearnt: Option<(Lesson, Duration)>,
     lesson_kept: Duration,
     /// Scales the network's boxes towards the operator's, who may have drawn a looser or tighter one.
     fit: Vec2,
@@ -46,6 +48,7 @@ impl Lookout {
             heatmap: None,
             discriminator: Discriminator::default(),
             latest: None,
+            unlearnt: None,
             lesson_kept: frame.time,
             fit: Vec2::ONE,
             looks: 0,
@@ -72,7 +75,11 @@ impl Lookout {
 
     /// Takes `target` as the truth of the latest look.
     pub fn learn(&mut self, target: &Rect, time: Duration) {
-        let Some(lesson) = self.lesson(target) else { return };
+        self.unlearnt = self.lesson(target).map(|lesson| (lesson, time));
+    }
+
+    fn catch_up(&mut self) {
+        let Some((lesson, time)) = self.unlearnt.take() else { return };
         self.discriminator.learn(&lesson);
         if time.abs_diff(self.lesson_kept) > LESSON_INTERVAL {
             self.lesson_kept = time;
@@ -100,7 +107,9 @@ impl Lookout {
         window: CropWindow,
         expected: &Expectation,
     ) -> Result<Sighting> {
-        let mut look = stream.step(frame, window)?;
+        let pending = stream.start_step(frame, window)?;
+        self.catch_up();
+        let mut look = pending.wait()?;
         let appearance = Appearance::new(&look.features, look.cells.len().isqrt());
         for (cell, score) in look.cells.iter_mut().zip(self.discriminator.scores(&appearance)) {
             cell.evidence += SCORE_WEIGHT * (score - USUAL_SCORE);

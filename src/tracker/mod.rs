@@ -41,7 +41,9 @@ impl Tracker {
     pub fn new(model: Model, settings: &TrackerSettings) -> anyhow::Result<Self> {
         settings.validate().map_err(anyhow::Error::msg)?;
         let parts = Parts { retrieval: settings.retrieval, temporal: settings.temporal, window: settings.window };
-        Ok(Self { stream: Stream::new(model, parts), settings: settings.clone(), pursuit: None })
+        let mut stream = Stream::new(model, parts);
+        stream.record_graphs()?;
+        Ok(Self { stream, settings: settings.clone(), pursuit: None })
     }
 
     /// Starts following `selection`, replacing any earlier lock. A refused selection leaves that lock as it was.

@@ -13,7 +13,7 @@ use super::{
     library::Library,
     synth::{Dice, Props},
 };
-use crate::model::Config;
+use crate::{model::Config, ops};
 
 /// The rows of some clips; see [`Batch::new`](super::clip::Batch::new).
 pub struct Rows {
@@ -41,8 +41,9 @@ impl<'a> Batches<'a> {
             clip.shoot(&mut props, self.config, self.frames, index as usize * self.frames)?;
             let bytes = clip.pixels.as_flattened();
             let rows = staging.get_or_insert_with(|| {
-                let rows = Tensor::empty([self.clips as i64, bytes.len() as i64], (Kind::Uint8, Device::Cpu));
-                if self.device.is_cuda() { rows.pin_memory(self.device) } else { rows }
+                let shape = [self.clips as usize, bytes.len()];
+                let pinned = self.device.is_cuda().then(|| ops::pinned(&shape, Kind::Uint8)).flatten();
+                pinned.unwrap_or_else(|| Tensor::empty(shape.map(|side| side as i64), (Kind::Uint8, Device::Cpu)))
             });
             rows.get(index as i64).copy_(&Tensor::from_slice(bytes));
             labels.extend(&clip.labels);

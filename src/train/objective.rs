@@ -30,9 +30,11 @@ pub fn evaluate(network: &Network, batch: &Batch, kind: Kind) -> Outcome {
         let by_clip = keys.reshape([embeddings.size()[0], views, -1]);
         batch.blended_views.to_kind(kind).bmm(&by_clip).view([-1, keys.size()[1], keys.size()[2]])
     });
+    let template = &network.template(&tokenise(&batch.templates), &batch.template_maps).for_frames(frames);
+    let keys = template.keys_with(view_keys.as_ref());
     let context = Context {
-        template: &network.template(&tokenise(&batch.templates), &batch.template_maps).for_frames(frames),
-        view_keys: view_keys.as_ref(),
+        template,
+        keys: keys.as_ref(),
         queries: &network.queries(&retrieved),
         placements: &batch.placements,
         caches: None,

@@ -36,17 +36,35 @@ pub fn reshaped(tensor: &Tensor, shape: &[i64]) -> Option<Tensor> {
         .then(|| unsafe { Tensor::from_ptr(mimtrack_reshaped(tensor.as_ptr(), shape.as_ptr(), shape.len())) })
 }
 
-/// Overwrites `tensor`, on any device, with as many `values`.
+/// A new CPU tensor that a GPU can copy from while the CPU goes on. `None` without a GPU, or if such memory ran out.
+pub fn pinned(shape: &[usize], kind: Kind) -> Option<Tensor> {
+    // SAFETY: the shape is read during the call alone.
+    let tensor = unsafe { mimtrack_pinned(shape.as_ptr(), shape.len(), scalar_type(kind)) };
+    // SAFETY: the binding made it with `new`, as tch expects.
+    (!tensor.is_null()).then(|| unsafe { Tensor::from_ptr(tensor) })
+}
+
+/// Overwrites `tensor`, on any device, with as many `values`. It does not wait for a GPU.
 pub fn upload<T: Element>(tensor: &mut Tensor, values: &[T]) {
     let description = Description::of(tensor);
     let plain = description.contiguous && !description.wants_gradient && cpu_kind(tensor) == Some(T::KIND);
     if plain && description.shape().iter().product::<usize>() == values.len() {
         // SAFETY: the tensor holds this many values of this type, contiguously, and no kernel is reading it.
-        unsafe { std::ptr::copy(values.as_ptr(), description.data.cast(), values.len()) }
-    } else {
-        let source = Tensor::from_slice(values).view_as(tensor);
-        tensor.copy_(&source);
+        unsafe { std::ptr::copy(values.as_ptr(), description.data.cast(), values.len()) };
+        return;
     }
+    if tensor.device().is_cuda()
+        && let Some(mut staged) = pinned(description.shape(), T::KIND)
+    {
+        upload(&mut staged, values);
+        // SAFETY: both tensors are alive.
+        if unsafe { mimtrack_queue_copy(tensor.as_ptr(), staged.as_ptr()) } {
+            return;
+        }
+    }
+    // This one waits, and gives libtorch's reason for any failure.
+    let source = Tensor::from_slice(values).view_as(tensor);
+    tensor.copy_(&source);
 }
 
 /// The values of a tensor on any device, for which it waits.
@@ -93,6 +111,8 @@ impl Description {
 unsafe extern "C" {
     fn mimtrack_describe(tensor: *const C_tensor) -> Description;
     fn mimtrack_reshaped(tensor: *const C_tensor, sizes: *const usize, dimensions: usize) -> *mut C_tensor;
+    fn mimtrack_pinned(sizes: *const usize, dimensions: usize, scalar_type: i8) -> *mut C_tensor;
+    fn mimtrack_queue_copy(to: *const C_tensor, from: *const C_tensor) -> bool;
     fn mimtrack_empty(sizes: *const usize, dimensions: usize, scalar_type: i8) -> *mut C_tensor;
 }
 

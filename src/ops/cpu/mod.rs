@@ -21,7 +21,7 @@ mod timeline;
 mod vector;
 
 pub use blocks::{BLOCK_SIDE, block_difference};
-pub use buffer::{converted, download, reshaped, upload, wants_gradient};
+pub use buffer::{converted, download, pinned, reshaped, upload, wants_gradient};
 pub use conv::Packings;
 pub use depthwise_backward::wide_depthwise;
 pub use level::Level;

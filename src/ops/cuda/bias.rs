@@ -24,7 +24,7 @@ pub(super) struct BiasArgs {
 impl Kernels {
     pub fn large_conv(&'static self, conv: &Conv, input: &Tensor) -> Option<Tensor> {
         let (channels, kind, activation) = (conv.weight.size()[0], kind_code(input.kind())?, conv.activation);
-        let linear = conv.weight.size()[2] == 1 && conv.stride == 1 && !conv.depthwise;
+        let linear = conv.is_linear();
         // cuBLAS adds a bias for nothing.
         if linear && activation == Activation::None
             || channels % 8 != 0

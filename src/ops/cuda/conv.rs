@@ -1,11 +1,11 @@
-//! Convolutions of small fp32 maps by frozen weights.
+//! Convolutions of small fp32 maps by frozen weights, and small matrix products.
 
 use std::ffi::{c_int, c_void};
 
 use tch::{Kind, Tensor};
 
 use super::library::{Kernels, activation_code, address, dense, fits};
-use crate::ops::{Conv, wants_gradient};
+use crate::ops::{Activation, Conv, reference::NORM_EPSILON, wants_gradient};
 
 /// Beyond this many multiplications, cuBLAS's and cuDNN's tiling is worth their extra launches.
 const MOST_PRODUCTS: i64 = 64 << 20;
@@ -23,15 +23,34 @@ pub(super) struct ConvArgs {
     padding: c_int,
     depthwise: c_int,
     activation: c_int,
+    norm_epsilon: f32,
+}
+
+/// A layer's input, and whether it goes through [`rms_norm`](crate::ops::rms_norm) first.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Plain(&'a Tensor),
+    Normed(&'a Tensor),
+}
+
+impl<'a> Source<'a> {
+    /// The tensor and the norm's epsilon, unless the kernel cannot norm it. It can only for a `linear` layer.
+    fn parts(self, linear: bool) -> Option<(&'a Tensor, f32)> {
+        match self {
+            Self::Plain(input) => Some((input, 0.0)),
+            Self::Normed(input) => (linear && input.size().last()? % 4 == 0).then_some((input, NORM_EPSILON as f32)),
+        }
+    }
 }
 
 impl Kernels {
-    pub fn conv(&self, conv: &Conv, input: &Tensor, residual: Option<&Tensor>) -> Option<Tensor> {
+    pub fn conv(&self, conv: &Conv, source: Source, residual: Option<&Tensor>) -> Option<Tensor> {
         let weight = Some(&conv.weight).filter(|weight| !weight.requires_grad())?;
         let (outputs, depth, kernel, _) = conv.weight.size4().ok()?;
-        let (stride, padding, mut shape) = (conv.stride, conv.padding(), input.size());
+        let (linear, stride, padding) = (conv.is_linear(), conv.stride, conv.padding());
+        let (input, norm_epsilon) = source.parts(linear)?;
+        let mut shape = input.size();
         let inputs = if conv.depthwise { outputs } else { depth };
-        let linear = kernel == 1 && stride == 1 && !conv.depthwise;
         let rows = input.numel() as i64 / inputs;
         let (batch, height, width, _) = if linear { (1, 1, rows, inputs) } else { input.size4().ok()? };
         let [out_height, out_width] = [height, width].map(|side| (side + 2 * padding - kernel).div_euclid(stride) + 1);
@@ -66,9 +85,39 @@ impl Kernels {
             padding: padding as c_int,
             depthwise: conv.depthwise.into(),
             activation: activation_code(conv.activation),
+            norm_epsilon,
         };
         // SAFETY: the shapes, types and devices were checked above, and `weight` is `conv.weight` reordered.
         unsafe { self.launch(self.conv, args) };
         Some(output)
+    }
+
+    /// A linear layer with `right` for its weights. `None` for a batch.
+    pub fn dots(&self, left: Source, right: &Tensor) -> Option<Tensor> {
+        let (left, norm_epsilon) = left.parts(true)?;
+        let ((_, rows, depth), (_, columns, _)) = (left.size3().ok()?, right.size3().ok()?);
+        let suits = fits(left, &[1, rows, depth], Kind::Float, left)
+            && fits(right, &[1, columns, depth], Kind::Float, left)
+            && rows * columns * depth <= MOST_PRODUCTS
+            && !wants_gradient(left)
+            && !wants_gradient(right);
+        suits.then(|| {
+            let (left, right) = (dense(left), dense(right));
+            let output = Tensor::empty([1, rows, columns], (Kind::Float, left.device()));
+            let args = ConvArgs {
+                arrays: [Some(&left), Some(&right), None, None, Some(&output)].map(address),
+                input: [1, 1, rows, depth].map(|size| size as c_int),
+                output: [1, rows, columns].map(|size| size as c_int),
+                kernel: 1,
+                stride: 1,
+                padding: 0,
+                depthwise: 0,
+                activation: activation_code(Activation::None),
+                norm_epsilon,
+            };
+            // SAFETY: the shapes, types and devices were checked above.
+            unsafe { self.launch(self.conv, args) };
+            output
+        })
     }
 }

@@ -9,10 +9,10 @@ use anyhow::{Context, bail, ensure};
 use libloading::os::unix::{Library, RTLD_NOW};
 use tch::{Kind, Tensor};
 
-use super::{Extension, bias::BiasArgs, conv::ConvArgs, normalise, resample::ResampleArgs, scan};
+use super::{Extension, bias::BiasArgs, conv::ConvArgs, normalise, recall::RecallArgs, resample::ResampleArgs, scan};
 use crate::ops::Activation;
 
-const ABI_VERSION: c_int = 1;
+const ABI_VERSION: c_int = 2;
 const ALIGNMENT: usize = 16;
 
 /// Null, or the reason for a failure.
@@ -57,6 +57,7 @@ pub struct Kernels {
     pub(super) bias: Kernel<BiasArgs>,
     pub(super) resample_forward: Kernel<ResampleArgs>,
     pub(super) resample_backward: Kernel<ResampleArgs>,
+    pub(super) recall: Kernel<RecallArgs>,
     pub(super) rms_norm: Kernel<normalise::RmsNormArgs>,
     pub(super) attend: Kernel<normalise::AttendArgs>,
     pub(super) standardise: Kernel<normalise::StandardiseArgs>,
@@ -77,6 +78,7 @@ impl Kernels {
                 bias: library.function("bias")?,
                 resample_forward: library.function("resample_forward")?,
                 resample_backward: library.function("resample_backward")?,
+                recall: library.function("recall")?,
                 rms_norm: library.function("rms_norm")?,
                 attend: library.function("attend")?,
                 standardise: library.function("standardise")?,
@@ -86,6 +88,10 @@ impl Kernels {
 
     /// The kernels, if `tensor` is on the GPU.
     pub fn for_tensor(tensor: &Tensor) -> Option<&'static Self> {
+        #[cfg(test)]
+        if let Some(emulated) = super::tests::STANDING_IN.get() {
+            return Some(emulated);
+        }
         Extension::loaded().filter(|_| tensor.device() == Extension::DEVICE).map(|extension| &extension.kernels)
     }
 
@@ -95,6 +101,8 @@ impl Kernels {
     /// Every pointer in `args` is to a [`dense`] or new tensor on the kernels' device, of the shape and type that
     /// `cuda/api.h` states. The tensors may be dropped after the call: libtorch reuses memory in stream order.
     pub(super) unsafe fn launch<Args>(&self, kernel: Kernel<Args>, args: Args) {
+        #[cfg(test)]
+        super::tests::LAUNCHES.with(|launches| launches.update(|count| count + 1));
         // SAFETY: the caller's promise.
         let outcome = unsafe { check(kernel(&args, (self.current_stream)())) };
         outcome.with_context(|| std::any::type_name::<Args>()).expect("a CUDA kernel could not be launched");

@@ -9,11 +9,13 @@ mod graph;
 mod library;
 mod normalise;
 pub mod parity;
+mod recall;
 mod resample;
 mod scan;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
+pub use conv::Source;
 pub use extension::Extension;
 pub use graph::Graph;
 pub use library::Kernels;

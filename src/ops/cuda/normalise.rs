@@ -29,8 +29,8 @@ pub(super) struct RmsNormArgs {
 
 #[repr(C)]
 pub(super) struct AttendArgs {
-    /// Values, logits and output.
-    arrays: [*mut c_void; 3],
+    /// Values, logits, residual and output.
+    arrays: [*mut c_void; 4],
     /// Batch, length, heads and channels.
     sizes: [c_int; 4],
 }
@@ -61,20 +61,21 @@ impl Kernels {
         })
     }
 
-    pub fn attend(&self, values: &Tensor, logits: &Tensor) -> Option<Tensor> {
+    pub fn attend(&self, values: &Tensor, logits: &Tensor, residual: &Tensor) -> Option<Tensor> {
         let ((batch, length, channels), (_, _, heads)) = (values.size3().ok()?, logits.size3().ok()?);
         let suits = fits(values, &[batch, length, channels], Kind::Float, values)
             && fits(logits, &[batch, length, heads], Kind::Float, values)
+            && fits(residual, &[batch, length, channels], Kind::Float, values)
             && channels % heads == 0
             && batch * length * length * heads <= MOST_LOGIT_READS
-            && !wants_gradient(values)
-            && !wants_gradient(logits);
+            && ![values, logits, residual].into_iter().any(wants_gradient);
         suits.then(|| {
-            let tensors = [dense(values), dense(logits), Tensor::empty(values.size(), (Kind::Float, values.device()))];
+            let output = Tensor::empty(values.size(), (Kind::Float, values.device()));
+            let tensors = [dense(values), dense(logits), dense(residual), output];
             let sizes = [batch, length, heads, channels].map(|size| size as c_int);
             // SAFETY: the shapes, types and devices were checked above.
             unsafe { self.launch(self.attend, AttendArgs { arrays: tensors.each_ref().map(Tensor::data_ptr), sizes }) };
-            let [_, _, output] = tensors;
+            let [.., output] = tensors;
             output
         })
     }

@@ -10,10 +10,10 @@ use crate::ops::{autograd, wants_gradient};
 #[repr(C)]
 pub(super) struct ResampleArgs {
     /// Source, placements and target.
-    arrays: [*mut c_void; 3],
+    pub arrays: [*mut c_void; 3],
     /// Maps, rows, height, width and channels.
-    sizes: [c_int; 5],
-    kind: c_int,
+    pub sizes: [c_int; 5],
+    pub kind: c_int,
 }
 
 impl Kernels {

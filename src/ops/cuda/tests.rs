@@ -1,6 +1,6 @@
 //! Runs the kernels' own source on the CPU, through the same binding and checks as on a GPU.
 
-use std::{fs, path::Path, process::Command, sync::LazyLock};
+use std::{cell::Cell, fs, path::Path, process::Command, sync::LazyLock};
 
 use tch::{Device, Kind, Tensor};
 
@@ -23,6 +23,20 @@ static EMULATED: LazyLock<Kernels> = LazyLock::new(|| {
     make("cuda-emulated");
     Kernels::new(&Opened::new(Path::new(ROOT).join("target/cuda/libmimtrack_emulated.so")).unwrap()).unwrap()
 });
+
+thread_local! {
+    pub(super) static STANDING_IN: Cell<Option<&'static Kernels>> = const { Cell::new(None) };
+    pub(super) static LAUNCHES: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Does `work` as a GPU would, with the emulated kernels. Also gives the number of launches.
+pub fn on_emulated_gpu<T>(work: impl FnOnce() -> T) -> (T, usize) {
+    STANDING_IN.set(Some(&EMULATED));
+    LAUNCHES.set(0);
+    let result = work();
+    STANDING_IN.set(None);
+    (result, LAUNCHES.get())
+}
 
 fn assert_all_pass(checks: Vec<Check>) {
     let failure = |check: Check| {
@@ -57,7 +71,7 @@ fn strided_and_misaligned_input_is_read_correctly() {
 fn kernels_without_a_backward_pass_decline_input_that_wants_a_gradient() {
     let plain = Tensor::ones([1, 4, 4], (Kind::Float, Device::Cpu));
     let trained = plain.copy().set_requires_grad(true);
-    assert!(EMULATED.rms_norm(&trained).is_none() && EMULATED.attend(&plain, &trained).is_none());
+    assert!(EMULATED.rms_norm(&trained).is_none() && EMULATED.attend(&plain, &trained, &plain).is_none());
     assert!(tch::no_grad(|| EMULATED.rms_norm(&trained)).is_some());
 }
 

@@ -28,9 +28,9 @@ fn panel_vectors(left: usize) -> usize {
     if left == 4 { 2 } else { left.min(3) }
 }
 
-/// Packs a matrix, in which the weight of value `k` of a patch in output `n` is at `n * strides[0] + k * strides[1]`.
+/// Packs a matrix that has a row for each output, and in it a weight for each value of a patch.
 /// The result is a run of panels, each `[words of a patch, its outputs, values of a word]`.
-pub(super) fn pack(matrix: &Tensor, strides: [usize; 2], layer: &Layer, level: Level) -> Tensor {
+pub(super) fn pack(matrix: &Tensor, layer: &Layer, level: Level) -> Tensor {
     let (matrix, patch) = (Input::new(matrix, level.kind()), layer.kernel * layer.kernel * layer.inputs);
     let packed = Output::new(&[layer.outputs.next_multiple_of(level.width()) * patch], level.kind());
     let (shape, width, outputs) =
@@ -38,8 +38,8 @@ pub(super) fn pack(matrix: &Tensor, strides: [usize; 2], layer: &Layer, level: L
     // SAFETY: nothing else has `packed`, and it is only written.
     unsafe {
         match level.kind() {
-            Kind::Float => fill_panels::<u32, 1>(packed.part(outputs, patch), matrix.values(), shape, strides, width),
-            _ => fill_panels::<u16, 2>(packed.part(outputs, patch), matrix.values(), shape, strides, width),
+            Kind::Float => fill_panels::<u32, 1>(packed.part(outputs, patch), matrix.values(), shape, width),
+            _ => fill_panels::<u16, 2>(packed.part(outputs, patch), matrix.values(), shape, width),
         }
     }
     packed.finish()
@@ -49,7 +49,6 @@ fn fill_panels<T: Pod, const PER_WORD: usize>(
     packed: &mut [T],
     matrix: &[T],
     [outputs, patch]: [usize; 2],
-    [per_output, per_value]: [usize; 2],
     width: usize,
 ) {
     packed.fill(T::zeroed());
@@ -59,7 +58,7 @@ fn fill_panels<T: Pod, const PER_WORD: usize>(
         let panel = packed[first * patch..][..len * patch].as_chunks_mut::<PER_WORD>().0;
         for (word, row) in panel.chunks_exact_mut(len).enumerate() {
             for (values, output) in row.iter_mut().zip(first..outputs) {
-                *values = std::array::from_fn(|i| matrix[output * per_output + (word * PER_WORD + i) * per_value]);
+                values.copy_from_slice(&matrix[output * patch + word * PER_WORD..][..PER_WORD]);
             }
         }
         first += len;

@@ -34,12 +34,12 @@ impl Packings {
 
 impl Level {
     /// A linear layer that is packed for one use. `None` for a batch, where libtorch's overhead no longer matters.
-    pub fn matmul(self, left: &Tensor, right: &Tensor) -> Option<Tensor> {
-        let [1, inputs, outputs] = right.size()[..] else { return None };
+    pub fn dots(self, left: &Tensor, right: &Tensor) -> Option<Tensor> {
+        let [1, outputs, inputs] = right.size()[..] else { return None };
         let bias = Tensor::from_slice(&vec![0.0f32; outputs as usize]);
         let (inputs, outputs, activation) = (inputs as usize, outputs as usize, Activation::None);
         let layer = Layer { inputs, outputs, kernel: 1, stride: 1, padding: 0, depthwise: false, activation };
-        Some(Packed::dense(right, [1, outputs], bias, layer, self).apply(left, None))
+        Some(Packed::dense(right, bias, layer, self).apply(left, None))
     }
 }
 
@@ -81,15 +81,14 @@ impl Packed {
             assert_eq!(inputs, 1, "a depthwise convolution's weight");
             return Self { level, weight: conv.weight.flatten(1, 3).tr().contiguous(), bias, layer };
         }
-        Self::dense(&conv.weight.permute([0, 2, 3, 1]), [kernel * kernel * inputs, 1], bias, layer, level)
+        Self::dense(&conv.weight.permute([0, 2, 3, 1]), bias, layer, level)
     }
 
-    /// See [`dense::pack`] for `strides`.
-    fn dense(matrix: &Tensor, strides: [usize; 2], bias: Tensor, layer: Layer, level: Level) -> Self {
+    fn dense(matrix: &Tensor, bias: Tensor, layer: Layer, level: Level) -> Self {
         // bf16 products come in pairs of channels.
         let paired = level.kind() == Kind::Float || layer.inputs.is_multiple_of(2);
         let level = if paired { level } else { Level::for_kind(Kind::Float) };
-        Self { level, weight: dense::pack(matrix, strides, &layer, level), bias, layer }
+        Self { level, weight: dense::pack(matrix, &layer, level), bias, layer }
     }
 
     /// The result has the level's type.

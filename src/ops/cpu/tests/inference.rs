@@ -133,11 +133,16 @@ fn products_match_the_reference() {
     for [rows, inner, columns] in [[144, 64, 72], [144, 96, 4], [1, 36, 64], [9, 7, 1]] {
         let (left, right) = (values.normal(&[1, rows, inner]), values.normal(&[1, inner, columns]));
         for level in Level::all() {
-            assert_close(level, &level.matmul(&left, &right).unwrap(), &double(&left).bmm(&double(&right)), "matmul");
+            assert_close(
+                level,
+                &level.dots(&left, &right.transpose(1, 2)).unwrap(),
+                &double(&left).bmm(&double(&right)),
+                "dots",
+            );
         }
     }
     let (left, right) = (values.normal(&[2, 3, 4]), values.normal(&[2, 4, 5]));
-    assert_eq!(ops::matmul(&left, &right), left.bmm(&right));
+    assert_eq!(ops::dots(&left, &right.transpose(1, 2)), left.bmm(&right));
 }
 
 #[test]

@@ -5,11 +5,17 @@ use rand::seq::SliceRandom;
 use tch::{Device, Kind, Tensor};
 
 use super::{Check, Random, Subject, compare, tolerance};
-use crate::ops::{Activation, Conv, Scan, reference};
+use crate::ops::{Activation, Conv, Recall, Scan, cuda::Source, reference};
 
 const KINDS: [Kind; 3] = [Kind::Float, Kind::Half, Kind::BFloat16];
 /// With more values than this in its first input, the reference runs on the device and not on the CPU.
 const LARGE: usize = 1 << 17;
+
+/// They name no map, and then each of `maps` in turn.
+fn placements(random: &mut Random, rows: i64, maps: i64) -> Tensor {
+    let named = Tensor::arange(rows, (Kind::Float, Device::Cpu)).remainder(maps + 1) - 1;
+    Tensor::cat(&[named.unsqueeze(1), random.between(0.5, 1.5, &[rows, 1]), random.between(-0.4, 0.4, &[rows, 2])], 1)
+}
 
 impl Subject {
     pub(in crate::ops::cuda) fn brief(self) -> Vec<Check> {
@@ -22,6 +28,8 @@ impl Subject {
             self.conv([1, 4, 4, 8], None, [3, 1], Activation::Silu),
             self.bias([2, 3, 5, 8], 1, Kind::Float, Activation::Silu),
             self.resample([2, 3, 5, 6], 5, Kind::Float),
+            self.normed([1, 5, 20], 6),
+            self.recall([3, 2, 3, 8], 3, 4),
             self.rms_norm([1, 5, 37]),
             self.attend([2, 19, 51], 3),
             self.standardise(Kind::Float),
@@ -50,7 +58,9 @@ impl Subject {
             checks.push(self.conv([2, 5, 6, 7], None, window, Activation::None));
         }
         checks.extend([self.conv([1, 1, 3, 276], Some(5), [1, 1], Activation::Relu), self.rms_norm([2, 7, 3])]);
-        checks.push(self.attend([1, 3, 8], 4));
+        checks.extend([self.attend([1, 3, 8], 4), self.normed([1, 1, 4], 1), self.normed([1, 7, 276], 9)]);
+        checks.extend([self.recall([1, 1, 1, 4], 1, 1), self.recall([4, 5, 3, 12], 7, 5)]);
+        checks.push(self.recall([2, 2, 2, 32], 6, 32));
         checks
     }
 
@@ -69,6 +79,8 @@ impl Subject {
             self.conv([1, 24, 24, 192], None, [5, 2], Activation::Relu),
             self.bias([32, 48, 48, 32], 3, Kind::BFloat16, Activation::Silu),
             self.resample([256, 12, 12, 16], 1792, Kind::BFloat16),
+            self.normed([1, 144, 96], 128),
+            self.recall([15, 12, 12, 16], 7, 4),
             self.rms_norm([1, 144, 96]),
             self.attend([1, 144, 96], 4),
         ]
@@ -116,8 +128,8 @@ impl Subject {
                     let plain = reference::conv(&conv, &inputs[0]);
                     return Some(vec![&plain + plain.flip(3), plain]);
                 }
-                let plain = self.kernels.conv(&conv, &inputs[0], None)?;
-                Some(vec![self.kernels.conv(&conv, &inputs[0], Some(&plain.flip(3)))?, plain])
+                let plain = self.kernels.conv(&conv, Source::Plain(&inputs[0]), None)?;
+                Some(vec![self.kernels.conv(&conv, Source::Plain(&inputs[0]), Some(&plain.flip(3)))?, plain])
             })
         })
     }
@@ -142,9 +154,7 @@ impl Subject {
     fn resample(self, shape: [i64; 4], rows: i64, kind: Kind) -> Check {
         Check::new(format!("resample {shape:?} {kind:?}"), move || {
             let mut random = Random::new();
-            let maps = Tensor::arange(rows, (Kind::Float, Device::Cpu)).remainder(shape[0] + 1) - 1;
-            let rest = [random.between(0.5, 1.5, &[rows, 1]), random.between(-0.4, 0.4, &[rows, 2])];
-            let placements = Tensor::cat(&[&maps.unsqueeze(1), &rest[0], &rest[1]], 1);
+            let placements = placements(&mut random, rows, shape[0]);
             self.agree(&[random.signed(&shape).to_kind(kind)], true, kind, |bank, fused| {
                 let (bank, placements) = (&bank[0], &placements.to(bank[0].device()));
                 Some(vec![if fused {
@@ -152,6 +162,50 @@ impl Subject {
                 } else {
                     reference::resample(bank, placements)
                 }])
+            })
+        })
+    }
+
+    /// A linear layer after a norm, and dot products with and without one.
+    fn normed(self, shape: [i64; 3], outputs: i64) -> Check {
+        Check::new(format!("normed conv {shape:?} to {outputs}"), move || {
+            let mut random = Random::new();
+            // Rows of different sizes, small enough for the epsilon to count.
+            let input = random.signed(&shape) * random.between(0.001, 0.05, &[1, shape[1], 1]);
+            let inputs = [input, random.signed(&[outputs, shape[2], 1, 1]), random.signed(&[outputs])];
+            self.agree(&inputs, false, Kind::Float, |inputs, fused| {
+                let conv = Conv::dense(inputs[1].shallow_clone(), inputs[2].shallow_clone(), 1, Activation::Silu);
+                let (input, rows) = (&inputs[0], &inputs[1].view([1, outputs, -1]));
+                if !fused {
+                    let (normed, columns) = (reference::rms_norm(input), rows.transpose(1, 2));
+                    return Some(vec![reference::conv(&conv, &normed), normed.bmm(&columns), input.bmm(&columns)]);
+                }
+                Some(vec![
+                    self.kernels.conv(&conv, Source::Normed(input), None)?,
+                    self.kernels.dots(Source::Normed(input), rows)?,
+                    self.kernels.dots(Source::Plain(input), rows)?,
+                ])
+            })
+        })
+    }
+
+    fn recall(self, bank: [i64; 4], rows: i64, states: i64) -> Check {
+        Check::new(format!("recall {bank:?}, {rows} frames, {states} states"), move || {
+            let (mut random, [maps, height, width, channels]) = (Random::new(), bank);
+            let values = [bank, [1, 1, 1, channels], [1, height, width, channels]];
+            let mut inputs = Vec::from(values.map(|shape| random.signed(&shape)));
+            inputs.extend([placements(&mut random, rows, maps), random.signed(&[rows + 2, channels])]);
+            inputs.extend([random.between(-1.0, -0.02, &[1, states, channels]), random.signed(&[channels])]);
+            for [outputs, depth] in [[channels, 2 * channels], [channels, channels], [channels + 2 * states, channels]]
+            {
+                inputs.extend([random.between(-0.4, 0.4, &[outputs, depth, 1, 1]), random.signed(&[outputs])]);
+            }
+            self.agree(&inputs, false, Kind::Float, |inputs, fused| {
+                let ([bank, start, current, placements, ages, decay, skip], layers) = inputs.split_first_chunk()?;
+                let [input, gate, selection] = &[(0, Activation::Silu), (2, Activation::None), (4, Activation::None)]
+                    .map(|(at, then)| Conv::dense(layers[at].shallow_clone(), layers[at + 1].shallow_clone(), 1, then));
+                let recall = Recall { start, bank, placements, current, ages, input, gate, selection, decay, skip };
+                Some(vec![if fused { self.kernels.recall(&recall)? } else { reference::recall(&recall) }])
             })
         })
     }
@@ -169,10 +223,15 @@ impl Subject {
         Check::new(format!("attend {shape:?}"), move || {
             let mut random = Random::new();
             // Large enough to overflow a softmax that does not subtract its peak.
-            let inputs = [random.signed(&shape), random.between(95.0, 100.0, &[shape[0], shape[1], heads])];
+            let logits = random.between(95.0, 100.0, &[shape[0], shape[1], heads]);
+            let inputs = [random.signed(&shape), logits, random.signed(&shape)];
             self.agree(&inputs, false, Kind::Float, |inputs, fused| {
-                let (values, logits) = (&inputs[0], &inputs[1]);
-                Some(vec![if fused { self.kernels.attend(values, logits)? } else { reference::attend(values, logits) }])
+                let [values, logits, residual] = inputs.first_chunk()?;
+                Some(vec![if fused {
+                    self.kernels.attend(values, logits, residual)?
+                } else {
+                    residual + reference::attend(values, logits)
+                }])
             })
         })
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use tch::{Device, Kind, Tensor};
 
 use super::{Check, Random, compare, tolerance};
@@ -74,7 +74,7 @@ impl Network {
             let selection = &select.apply(input).unflatten(2, [2, -1]);
             let gate = &normal.flatten(1, 2);
             let (scanned, _) = ops::scan(&Scan { input, selection, gate, decay, skip, order, initial: None });
-            map = mix.apply_onto(&ops::attend(&scanned, &score.apply(&scanned)).view_as(&map), &map);
+            map = mix.apply_onto(&ops::attend(&scanned, &score.apply(&scanned), gate).view_as(&map), &map);
         }
         map
     }
@@ -88,7 +88,8 @@ fn for_each_batch(
     let (mut random, shape) = (Random::new(), [2, 2 * SIDE, 2 * SIDE, 4]);
     let mut crops = Tensor::zeros(shape, (Kind::Uint8, device));
     let next = |_| {
-        crops.copy_(&random.between(0.0, 256.0, &shape).to_kind(Kind::Uint8));
+        let bytes = random.between(0.0, 256.0, &shape).to_kind(Kind::Uint8).view(-1);
+        ops::upload(&mut crops, &Vec::<u8>::try_from(bytes)?);
         Ok(step(&crops)?.to(Device::Cpu))
     };
     (0..STEPS).map(next).collect()
@@ -135,8 +136,11 @@ fn train(compute: &Compute, graph: bool) -> anyhow::Result<Vec<Tensor>> {
 /// Runs `work` on a new thread while this one allocates and uploads on the default stream.
 fn beside_loader<T: Send>(compute: &Compute, work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
     let (working, finished) = mpsc::channel::<()>();
-    let staging = Tensor::zeros(8 << 17, (Kind::Uint8, Device::Cpu));
-    let staging = if compute.device.is_cuda() { staging.pin_memory(compute.device) } else { staging };
+    let staging = if compute.device.is_cuda() {
+        ops::pinned(&[8 << 17], Kind::Uint8).context("no memory could be pinned")?
+    } else {
+        Tensor::zeros(8 << 17, (Kind::Uint8, Device::Cpu))
+    };
     thread::scope(|scope| {
         let worker = scope.spawn(move || {
             let _working = working;
