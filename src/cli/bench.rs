@@ -102,7 +102,7 @@ fn decoded_ahead(frames: impl FrameSource) -> impl FrameSource {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let settings = args.model.settings(None)?;
+    let settings = args.model.offline_settings()?;
     let frames = decoded_ahead(args.input.open()?.take(args.frames.map_or(usize::MAX, |count| count as usize)));
     let start = Instant::now();
     let (mut tracker, device) = load_tracker(&settings)?;

@@ -56,7 +56,7 @@ fn parse_name(name: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let settings = args.model.settings(None)?;
+    let settings = args.model.offline_settings()?;
     let sequences = args.sequences()?;
     // Others' results are read first, so that a fault in them shows before the long part.
     let mut contenders = args.compare.iter().map(|folder| score(folder, &sequences)).collect::<Result<Vec<_>, _>>()?;

@@ -1,12 +1,16 @@
 //! Options and values that several subcommands share.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
 
 use crate::{
     geometry::{Rect, Vec2, vec2},
     model::Model,
     ops::DeviceChoice,
-    settings::{Settings, SettingsError},
+    settings::{SYSTEM_FILE, Settings, SettingsError},
     tracker::{Selection, Tracker},
 };
 
@@ -37,6 +41,15 @@ impl ModelOptions {
         model.device = self.device.unwrap_or(model.device);
         model.threads = self.threads.unwrap_or(model.threads);
         Ok(settings)
+    }
+
+    /// For work on files, which can do without a system file that is kept private for its passwords.
+    pub fn offline_settings(&self) -> Result<Settings, SettingsError> {
+        let is_private = File::open(SYSTEM_FILE).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+        if is_private {
+            eprintln!("warning: {SYSTEM_FILE} is private, so its settings are not used");
+        }
+        self.settings(is_private.then_some("/dev/null".as_ref()))
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let settings = args.model.settings(None)?;
+    let settings = args.model.offline_settings()?;
     let mut replay = (!args.recorded)
         .then(|| load_tracker(&settings))
         .transpose()?

@@ -42,7 +42,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let start = Instant::now();
-    let settings = args.model.settings(None)?;
+    let settings = args.model.offline_settings()?;
     let footage = args.input.footage()?;
     let files = match &footage {
         Footage::Images(paths) => paths.as_slice(),

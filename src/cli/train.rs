@@ -50,7 +50,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     changes.extend(args.steps.map(|steps| format!("steps={steps}")));
     let recipe = Recipe::read(&args.recipe, &changes)
         .map_err(|cause| SettingsError::new(format!("recipe {}: {cause:#}", args.recipe.display())))?;
-    let model = args.options.settings(None)?.model;
+    let model = args.options.offline_settings()?.model;
     let cores = std::thread::available_parallelism().context("cannot count the cores")?.get();
     let loader_threads = args.loaders.map_or(cores.saturating_sub(model.threads.into()).max(1), usize::from);
     let run =

@@ -86,6 +86,9 @@ impl Recipe {
             let (key, value) = entry.split_once('=').with_context(|| format!("--set {entry} is not KEY=VALUE"))?;
             layers = layers.set_override(key, value)?;
         }
+        if let Ok(preset) = layers.build_cloned()?.get_string("preset") {
+            layers = layers.set_override("preset", preset.to_lowercase())?;
+        }
         let recipe: Self = layers.build()?.try_deserialize()?;
         recipe.validate()?;
         Ok(recipe)

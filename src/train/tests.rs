@@ -138,3 +138,12 @@ fn a_wrong_recipe_entry_is_named() {
         assert!(error.to_string().contains(named), "{error}");
     }
 }
+
+#[test]
+fn a_preset_may_be_named_in_any_case() {
+    let (folder, recipe) = data();
+    assert_eq!(
+        Recipe::read(&folder.path().join("recipe.toml"), &["preset=FLIGHT".into()]).unwrap().preset,
+        recipe.preset
+    );
+}
