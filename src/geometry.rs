@@ -69,6 +69,14 @@ impl Rect {
         self.area().sqrt()
     }
 
+    /// The nearest box on a grid whose pitch is a power of two, at most a 32nd of the side. Boxes that differ only by
+    /// rounding nearly always give the same one.
+    pub fn snapped(&self) -> Self {
+        let pitch = (self.side() / 32.0).log2().floor().exp2();
+        let snap = |values: Vec2| (values / pitch).round() * pitch;
+        Some(Self::from_centre(snap(self.centre()), snap(self.size()))).filter(Self::is_valid).unwrap_or(*self)
+    }
+
     /// Whether the box is finite and not empty.
     pub fn is_valid(&self) -> bool {
         self.max().is_finite() && self.w > 0.0 && self.h > 0.0

@@ -58,7 +58,7 @@ impl Identity {
         if sighting.evidence < HOPELESS_EVIDENCE {
             (self.cosine, self.frames_since_check) = (0.0, FRAMES_PER_CHECK);
         } else if !steady {
-            let embedding = &self.view.insert(stream.describe(frame, &sighting.rect)?).embedding;
+            let embedding = &self.view.insert(stream.describe(frame, &sighting.rect.snapped())?).embedding;
             let (best, lock) = (self.memory.best_cosine(embedding), self.memory.lock_cosine(embedding));
             (self.cosine, self.evidence, self.frames_since_check) =
                 (best + (lock - best) * LOCK_SHARE, sighting.evidence, 0);

@@ -94,7 +94,8 @@ impl Lookout {
     fn next_window(&mut self, stream: &Stream, expected: &Rect) -> CropWindow {
         self.looks += 1;
         let crop = stream.config().search;
-        let CropWindow { centre, side } = CropWindow::around(expected, crop.context);
+        // Unsnapped, a difference in rounding would change some pixels of the crop, and grow from frame to frame.
+        let CropWindow { centre, side } = CropWindow::around(&expected.snapped(), crop.context);
         let side = (side * WINDOW_SCALES[self.looks % WINDOW_SCALES.len()]).max(MIN_WINDOW_PX);
         // The crop's middle is a corner of four cells, and a box is read best from the middle of one.
         CropWindow { centre: centre + side / (2 * crop.grid()) as f32, side }

@@ -6,7 +6,7 @@ use super::{camera_motion::Thumbnails, *};
 use crate::{
     frame::{Layout, PixelFormat},
     geometry::{Affine2, vec2},
-    model::ModelSettings,
+    model::{ModelSettings, Network, Weights},
     ops::DeviceChoice,
 };
 
@@ -59,6 +59,29 @@ fn a_turn_zoom_and_shift_of_the_camera_is_measured_and_a_cut_is_not() {
         assert!(found.transform_point2(corner).distance(camera.transform_point2(corner)) < 1.0);
     }
     assert!(before.motion_to(&Thumbnails::new(&still(1, 5, None)), &Rect::default()).is_none());
+}
+
+/// As between a GPU and a CPU.
+#[test]
+fn a_difference_in_rounding_does_not_grow() {
+    let [mut exact, mut rounded] = [1.0, 1.0 + 2e-7].map(|factor| {
+        let mut weights = Weights::built_in().unwrap();
+        weights.tensors.values_mut().for_each(|tensor| *tensor *= factor);
+        let model = Model::load(&ModelSettings { device: DeviceChoice::Cpu, bf16: false, ..Default::default() });
+        let model = Model { network: Network::new(&weights, tch::Device::Cpu).unwrap(), ..model.unwrap() };
+        Tracker::new(model, &TrackerSettings::default()).unwrap()
+    });
+    let at = |index: u32| Rect::new(60.0 + 2.7 * index as f32, 50.0 + 1.3 * index as f32, 70.0, 55.0);
+    for tracker in [&mut exact, &mut rounded] {
+        tracker.lock(&still(0, 0, Some(at(0))), Selection::Box(at(0))).unwrap();
+    }
+    let gap = |index| {
+        let frame = still(index, 0, Some(at(index)));
+        let [a, b] = [&mut exact, &mut rounded].map(|tracker| tracker.step(&frame).unwrap().rect);
+        a.min().distance(b.min()) + a.max().distance(b.max())
+    };
+    let widest = (1..40).map(gap).fold(0.0, f32::max);
+    assert!(widest > 0.0 && widest < 1e-3, "{widest} px");
 }
 
 #[test]
