@@ -69,7 +69,8 @@ sanitize() {
 }
 
 scan() {
-    local library=$here/libmimtrack_cuda.so
+    # Its limit also covers the wait for the other stages, of which `boxes` has two parts.
+    local library=$here/libmimtrack_cuda.so stage_seconds=$((3 * stage_seconds))
     [[ $device == cuda ]] || { library=${EMULATED:?must name libmimtrack_emulated.so}; export TRITON_INTERPRET=1; }
     # Triton's launches do not overlap, so ours may not either.
     MIMTRACK_SERIAL_LAUNCHES=1 stage scan python3 "$here/scan_bench.py" "$library" "$work/busy" --device "$device"
