@@ -86,6 +86,7 @@ struct Recall {
     const float *decay, *skip;
     float *output;
     int states;  // at most the channels
+    int side;    // of `current` and `output`, which cover the middle of the square maps of `earlier`
 };
 constexpr int MOST_RECALLED_VALUES = 256;
 

@@ -106,14 +106,14 @@ void resample(Kind kind) {
         {array(4 * map, bytes), placed, array(2 * map), 2, 4, 3, 5, 6, kind});
 }
 
-void recall(int channels, int states) {
-    const size_t map = 3 * 5 * channels;
+void recall(int channels, int states, int side) {
+    const size_t map = side * side * channels;
     const auto linear = [](int inputs, int outputs) { return Linear{array(inputs * outputs), array(outputs), SILU}; };
-    const Resample earlier{array(2 * map), placements(), nullptr, 2, 4, 3, 5, channels, FLOAT};
+    const Resample earlier{array(2 * 5 * 5 * channels), placements(), nullptr, 2, 4, 5, 5, channels, FLOAT};
     run("recall", mimtrack_recall,
         {earlier, array(channels), array(map), array(6 * channels), linear(2 * channels, channels),
          linear(channels, channels), linear(channels, channels + 2 * states), array(states * channels), array(channels),
-         array(map), states});
+         array(map), states, side});
 }
 
 }  // namespace
@@ -137,8 +137,8 @@ int main() {
         conv(7, 7, kernel, 2, true);
     }
     conv(12, 6, 1, 1, false, 1e-5f);
-    recall(12, 3);
-    recall(40, 40);
+    recall(12, 3, 5);
+    recall(40, 40, 3);
     run("rms_norm", mimtrack_rms_norm, {array(5 * 37), array(5 * 37), 5, 37, 1e-5f});
     run("attend", mimtrack_attend, {array(19 * 51), array(19 * 3), array(19 * 51), array(19 * 51), 1, 19, 3, 51});
     std::printf("%d launches\n", launches);

@@ -20,7 +20,8 @@ INLINE float output_of(const Linear &layer, int row, int depth, const float *val
 __global__ void __launch_bounds__(MOST_RECALLED_VALUES) recall(Recall args) {
     __shared__ float values[MOST_RECALLED_VALUES], paired[2 * MOST_RECALLED_VALUES];
     __shared__ float inputs[MOST_RECALLED_VALUES], selections[3 * MOST_RECALLED_VALUES];
-    const int channels = args.earlier.channels, positions = args.earlier.height * args.earlier.width;
+    const int channels = args.earlier.channels, whole = args.earlier.width, margin = (whole - args.side) / 2;
+    const int cell = (blockIdx.x / args.side + margin) * whole + blockIdx.x % args.side + margin;
     const int steps = args.earlier.rows + 2, last = steps - 1, selected = channels + 2 * args.states;
     const int own = threadIdx.x, step = own / channels, channel = own % channels, at = blockIdx.x * channels + channel;
     const bool live = step < steps;
@@ -30,7 +31,7 @@ __global__ void __launch_bounds__(MOST_RECALLED_VALUES) recall(Recall args) {
     if (live)
         values[own] = step == 0      ? args.start[channel]
                       : step == last ? args.current[at]
-                                     : resampled<float>(args.earlier, (step - 1) * positions * channels + at);
+                                     : resampled<float>(args.earlier, ((step - 1) * whole * whole + cell) * channels + channel);
     __syncthreads();
 
     float *pair = paired + 2 * channels * min(step, last);
@@ -70,5 +71,5 @@ __global__ void __launch_bounds__(MOST_RECALLED_VALUES) recall(Recall args) {
 const char *mimtrack_recall(const Recall *args, void *stream) {
     const Resample &earlier = args->earlier;
     const int threads = ceil_div((earlier.rows + 2) * earlier.channels, 32) * 32;
-    return launch(recall, earlier.height * earlier.width, threads, *args, stream);
+    return launch(recall, args->side * args->side, threads, *args, stream);
 }

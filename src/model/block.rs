@@ -24,7 +24,6 @@ pub struct TemplateSummary {
 pub struct Block {
     spatial: SpatialScan,
     template_order: Tensor,
-    search_order: Tensor,
     pool_score: Conv,
     pool_output: Conv,
     pub attention: TrackAttention,
@@ -36,7 +35,6 @@ impl Block {
         Ok(Self {
             spatial: SpatialScan::new(config.width, &config.spatial, &scope.child("spatial"))?,
             template_order: swing_order(config.template.grid(), index, scope.device()),
-            search_order: swing_order(config.search.grid(), index, scope.device()),
             pool_score: scope.conv("pool_score", Layer::linear(config.width, 1))?,
             pool_output: scope.conv("pool_output", Layer::linear(config.width, config.width).quiet())?,
             attention: TrackAttention::new(config.width, config.heads, config.embedding, &scope.child("attention"))?,
@@ -62,12 +60,12 @@ impl Block {
     pub fn scan_frames(
         &self,
         tokens: &Tensor,
+        order: &Tensor,
         template: &TemplateSummary,
         (retrieval, query): (&Switch, &Tensor),
         (temporal, past): (&Switch, Past),
     ) -> (Tensor, Option<Tensor>) {
-        let (tokens, _) =
-            self.spatial.forward(&ops::add(tokens, &template.token), &self.search_order, Some(&template.state));
+        let (tokens, _) = self.spatial.forward(&ops::add(tokens, &template.token), order, Some(&template.state));
         let tokens = retrieval.apply(tokens, |tokens| self.attention.forward(tokens, query));
         let mut narrow = None;
         let tokens = temporal.apply(tokens, |tokens| {

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 /// Crop pixels per token, on each axis.
 pub const TOKEN_PX: i64 = 16;
+/// What the middle of a search crop leaves out at each edge, and how many of the target's sides it must still show.
+const MARGIN_TOKENS: i64 = 2;
+const LEAST_MIDDLE_CONTEXT: f32 = 2.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -122,6 +125,13 @@ impl Preset {
 }
 
 impl Config {
+    /// The middle of the search crop, at the same scale, if the network can read that alone.
+    pub fn search_middle(&self) -> Option<CropConfig> {
+        let px = self.search.px - 2 * MARGIN_TOKENS * TOKEN_PX;
+        let context = self.search.context * px as f32 / self.search.px as f32;
+        (self.causal && context >= LEAST_MIDDLE_CONTEXT).then_some(CropConfig { px, context })
+    }
+
     /// Refuses shapes that cannot be built, or that would take absurd memory. The error names the field.
     pub fn validate(&self) -> Result<(), String> {
         let mut sizes = vec![

@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub struct CropInput {
-    config: CropConfig,
+    pub config: CropConfig,
     pixels: Vec<Pixel>,
     crop: Tensor,
     pub box_map: Tensor,

@@ -1,7 +1,7 @@
 //! The centre head, and the small head that finds the object under a tap.
 
 use anyhow::Result;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::{
     Config,
@@ -45,19 +45,20 @@ pub fn sigmoid(logit: f32) -> f32 {
 }
 
 /// Turns a last layer's output, where 0 is a box of the prior size on the cell, into the values of [`Cell`].
-struct Anchors {
+pub struct Anchors {
     scale: Tensor,
     origin: Tensor,
 }
 
 impl Anchors {
-    fn new(grid: i64, offset_unit: f32, scope: &Scope) -> Self {
-        let (middle, side) = (|index: i64| (index as f32 + 0.5) / grid as f32, PRIOR_SIDE.ln() as f32);
+    /// `zoom` is the side of the crops that the head was trained on, over this one's.
+    pub fn new(grid: i64, offset_unit: f32, zoom: f64, device: Device) -> Self {
+        let (middle, side) = (|index: i64| (index as f32 + 0.5) / grid as f32, (PRIOR_SIDE * zoom).ln() as f32);
         let origin: Vec<_> =
             (0..grid * grid).flat_map(|i| [0.0, middle(i % grid), middle(i / grid), side, side, 0.0]).collect();
         Self {
-            scale: Tensor::from_slice(&[1.0, offset_unit, offset_unit, 0.5, 0.5, 1.0]).to_device(scope.device()),
-            origin: Tensor::from_slice(&origin).view([-1, CELL_VALUES as i64]).to_device(scope.device()),
+            scale: Tensor::from_slice(&[1.0, offset_unit, offset_unit, 0.5, 0.5, 1.0]).to_device(device),
+            origin: Tensor::from_slice(&origin).view([-1, CELL_VALUES as i64]).to_device(device),
         }
     }
 
@@ -69,7 +70,6 @@ impl Anchors {
 /// One tower serves score, offset and size, where Aba-ViTrack has three.
 pub struct CentreHead {
     tower: Vec<Conv>,
-    anchors: Anchors,
 }
 
 impl CentreHead {
@@ -81,13 +81,12 @@ impl CentreHead {
         }
         let rare_evidence = |index| if index == 0 { -3.0 } else { 0.0 };
         tower.push(scope.conv_with_bias("output", Layer::linear(width, CELL_VALUES as i64).quiet(), rare_evidence)?);
-        let grid = config.search.grid();
-        Ok(Self { tower, anchors: Anchors::new(grid, 1.0 / grid as f32, scope) })
+        Ok(Self { tower })
     }
 
     /// `[frames, grid, grid, width]` to fp32 `[frames, cells, 6]`.
-    pub fn forward(&self, tokens: &Tensor) -> Tensor {
-        self.anchors.apply(&apply_all(&self.tower, &ops::rms_norm(tokens)).flatten(1, 2))
+    pub fn forward(&self, tokens: &Tensor, anchors: &Anchors) -> Tensor {
+        anchors.apply(&apply_all(&self.tower, &ops::rms_norm(tokens)).flatten(1, 2))
     }
 }
 
@@ -110,7 +109,7 @@ impl TapHead {
             scope.conv("hidden", Layer::linear((config.view.grid() / 2).pow(2) * WIDTH, HIDDEN).relu())?,
             scope.conv("output", Layer::linear(HIDDEN, CELL_VALUES as i64).quiet())?,
         ];
-        Ok(Self { tower, dense, anchors: Anchors::new(1, 0.1, scope) })
+        Ok(Self { tower, dense, anchors: Anchors::new(1, 0.1, 1.0, scope.device()) })
     }
 
     /// `[views, grid, grid, width]` to fp32 `[views, 1, 6]`.

@@ -4,12 +4,13 @@ use anyhow::Result;
 use tch::{Device, Tensor};
 
 use super::{
-    Config, Switch, Weights,
+    Config, CropConfig, Switch, Weights,
     block::{Block, TemplateSummary},
     correlation::Correlation,
     head::{CentreHead, TapHead},
     memory_encoder::MemoryEncoder,
     parameters::{Parameters, Scope},
+    search_grid::SearchGrid,
     temporal::Past,
     tokeniser::Tokeniser,
 };
@@ -88,6 +89,7 @@ pub struct Network {
     pub tap_head: TapHead,
     template_positions: Tensor,
     search_positions: Tensor,
+    search_grids: Vec<SearchGrid>,
     correlation: Option<Correlation>,
     blocks: Vec<Block>,
     memory_encoder: MemoryEncoder,
@@ -107,12 +109,14 @@ impl Network {
         let positions = |name, grid| scope.positions(name, &[grid, grid, config.width]);
         let correlation = |width| Correlation::new(config, width, &scope.child("correlation"));
         let block = |index| Block::new(config, index, &scope.child("blocks").child(index));
+        let search_grid = |crop: CropConfig| SearchGrid::new(config, crop.grid(), scope.device());
         Ok(Self {
             config: config.clone(),
             tokeniser: Tokeniser::new(config, &scope.child("tokeniser"))?,
             tap_head: TapHead::new(config, &scope.child("tap_head"))?,
             template_positions: positions("template_positions", config.template.grid())?,
             search_positions: positions("search_positions", config.search.grid())?,
+            search_grids: [config.search].into_iter().chain(config.search_middle()).map(search_grid).collect(),
             correlation: config.correlation.map(correlation).transpose()?,
             blocks: (0..config.blocks).map(block).collect::<Result<_>>()?,
             memory_encoder: MemoryEncoder::new(config, &scope.child("memory_encoder"))?,
@@ -145,13 +149,16 @@ impl Network {
         self.blocks.iter().map(|block| block.attention.query(retrieved)).collect()
     }
 
-    /// Finds the target in the tokens of search crops, `[frames, grid, grid, width]`.
+    /// Finds the target in the tokens of search crops or of their [middles](Config::search_middle),
+    /// `[frames, grid, grid, width]`.
     pub fn locate(&self, tokens: &Tensor, context: &Context) -> Prediction {
+        let side = tokens.size()[1];
+        let grid = self.search_grids.iter().find(|grid| grid.side == side).expect("a search crop of another size");
         let (mut tokens, features) = match (&self.correlation, context.keys) {
             (Some(correlation), Some(keys)) => correlation.forward(tokens, keys),
             _ => (tokens.shallow_clone(), tokens.flatten(1, 2)),
         };
-        tokens = ops::add(&tokens, &self.search_positions);
+        tokens = ops::add(&tokens, &ops::middle(&self.search_positions, side));
         let mut temporal_inputs = Vec::new();
         for (index, block) in self.blocks.iter().enumerate() {
             let past = if self.config.causal {
@@ -161,10 +168,15 @@ impl Network {
             };
             let retrieval = (context.retrieval, &context.queries[index]);
             let narrow;
-            (tokens, narrow) =
-                block.scan_frames(&tokens, &context.template.blocks[index], retrieval, (context.temporal, past));
+            (tokens, narrow) = block.scan_frames(
+                &tokens,
+                &grid.orders[index],
+                &context.template.blocks[index],
+                retrieval,
+                (context.temporal, past),
+            );
             temporal_inputs.extend(narrow);
         }
-        Prediction { cells: self.head.forward(&tokens), features, temporal_inputs }
+        Prediction { cells: self.head.forward(&tokens, &grid.anchors), features, temporal_inputs }
     }
 }

@@ -3,32 +3,19 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::{
-    CELL_VALUES, Cell, Config, Context, FeatureWindow, Model, Network, Prediction, Switch, Template, Views,
+    Cell, Config, Context, CropConfig, FeatureWindow, Model, Network, Prediction, Switch, Template, Views,
     crop_input::CropInput,
+    look::{Look, PendingLook, cells, download},
 };
 use crate::{
     frame::{Frame, Layout, PixelFormat},
     geometry::{CropWindow, Rect},
     ops::{self, Replay, upload},
 };
-
-/// Waits for the device.
-fn download(tensor: &Tensor) -> Result<Vec<f32>> {
-    let values = ops::download(tensor)?;
-    values
-        .iter()
-        .all(|value| value.is_finite())
-        .then_some(values)
-        .ok_or_else(|| anyhow!("the network's output is not finite"))
-}
-
-fn cells(values: &[f32]) -> Vec<Cell> {
-    values.as_chunks().0.iter().map(Cell::from_values).collect()
-}
 
 /// The paper's studies: which parts run.
 #[derive(Clone, Copy, Debug)]
@@ -39,26 +26,19 @@ pub struct Parts {
     pub window: usize,
 }
 
-/// What the network makes of a search crop, row by row.
-pub struct Look {
-    pub cells: Vec<Cell>,
-    /// See [`Prediction::features`].
-    pub features: Vec<f32>,
+/// How much of a search window is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Whole,
+    /// See [`Config::search_middle`]. A network that has none reads the whole.
+    Middle,
 }
 
-/// A step that a GPU may still be working on.
-pub struct PendingLook<'a> {
-    /// The cells' values and then the features, joined so that they are fetched in one wait.
-    output: &'a Tensor,
-    cells: usize,
-}
-
-impl PendingLook<'_> {
-    pub fn wait(self) -> Result<Look> {
-        let mut values = download(self.output)?;
-        let features = values.split_off(self.cells * CELL_VALUES);
-        Ok(Look { cells: cells(&values), features })
-    }
+/// What a search crop of one size needs.
+struct Search {
+    input: CropInput,
+    /// Gives what a [`PendingLook`] reads, and any maps for the caches.
+    step: Replay<(Tensor, Option<Tensor>)>,
 }
 
 /// One sight of an object.
@@ -74,7 +54,8 @@ pub struct Stream {
     retrieval: Switch,
     temporal: Switch,
 
-    search_input: CropInput,
+    /// For the whole window, then for its middle.
+    searches: Vec<Search>,
     template_input: CropInput,
     view_input: CropInput,
     placements: Tensor,
@@ -85,11 +66,9 @@ pub struct Stream {
     keys: Option<Tensor>,
     view_keys: Option<Tensor>,
     queries: Vec<Tensor>,
-    /// Causal: each block's temporal inputs. Otherwise one cache, of the tokeniser's output.
-    caches: Vec<Tensor>,
+    /// `[caches, slots, grid, grid, channels]`. Causal: each block's temporal inputs. Otherwise the tokeniser's output.
+    caches: Tensor,
 
-    /// Gives what a [`PendingLook`] reads, and the maps for the caches.
-    step: Replay<(Tensor, Vec<Tensor>)>,
     describe: Replay<Views>,
     guide: Replay<()>,
 }
@@ -99,8 +78,8 @@ impl Stream {
         let Model { network, compute, kind, graph } = model;
         let (config, device) = (&network.config, compute.device);
         let zeros = |shape: &[i64]| Tensor::zeros(shape, (kind, device));
-        let [search_input, template_input, view_input] =
-            [config.search, config.template, config.view].map(|crop| CropInput::new(crop, kind, device));
+        let [template_input, view_input] =
+            [config.template, config.view].map(|crop| CropInput::new(crop, kind, device));
         let window = FeatureWindow::new(config, parts.window);
         let mut template = network.template(&template_input.tokens(&network), &template_input.box_map);
         let [template_tokens, view_tokens] = [config.template, config.view].map(|crop| crop.grid().pow(2));
@@ -109,7 +88,8 @@ impl Stream {
         let retrieved = Tensor::zeros([1, config.embedding], (Kind::Float, device));
         let (count, channels) =
             if config.causal { (config.blocks, config.temporal.channels) } else { (1, config.width) };
-        let cache_shape = [window.slots() as i64, config.search.grid(), config.search.grid(), channels];
+        let search =
+            |crop: CropConfig| Search { input: CropInput::new(crop, kind, device), step: Replay::new(&compute, graph) };
         Self {
             retrieval: parts.retrieval.into(),
             temporal: parts.temporal.into(),
@@ -118,13 +98,12 @@ impl Stream {
             view_keys: keys.as_ref().map(|keys| keys.narrow(1, template_tokens, view_tokens)),
             keys,
             queries: network.queries(&retrieved).iter().map(|query| query.to_kind(kind)).collect(),
-            caches: (0..count).map(|_| zeros(&cache_shape)).collect(),
-            step: Replay::new(&compute, graph),
+            searches: [config.search].into_iter().chain(config.search_middle()).map(search).collect(),
+            caches: zeros(&[count, window.slots() as i64, config.search.grid(), config.search.grid(), channels]),
             describe: Replay::new(&compute, graph),
             guide: Replay::new(&compute, graph),
             network,
             window,
-            search_input,
             template_input,
             view_input,
             retrieved,
@@ -138,9 +117,11 @@ impl Stream {
     /// Records any CUDA graphs now, so that no later frame waits for that. A lock must follow.
     pub fn record_graphs(&mut self) -> Result<()> {
         let blank = Frame::new(vec![0; 16 * 16], Layout::tight(PixelFormat::Grey, 16, 16), Duration::ZERO)?;
-        while self.step.has_yet_to_record() {
+        while self.searches.iter().any(|search| search.step.has_yet_to_record()) {
             self.lock(&blank, &blank.bounds())?;
-            self.step(&blank, CropWindow::around(&blank.bounds(), 1.0))?;
+            for reach in [Reach::Whole, Reach::Middle] {
+                self.start_step(&blank, CropWindow::around(&blank.bounds(), 1.0), reach)?.wait()?;
+            }
         }
         Ok(())
     }
@@ -195,37 +176,44 @@ impl Stream {
 
     /// Looks for the target in `window`, which joins the temporal window.
     pub fn step(&mut self, frame: &Frame, window: CropWindow) -> Result<Look> {
-        self.start_step(frame, window)?.wait()
+        self.start_step(frame, window, Reach::Whole)?.wait()
     }
 
     /// As [`step`](Self::step), but the caller may work while a GPU does.
-    pub fn start_step(&mut self, frame: &Frame, window: CropWindow) -> Result<PendingLook<'_>> {
-        self.search_input.load(frame, &window);
+    pub fn start_step(&mut self, frame: &Frame, window: CropWindow, reach: Reach) -> Result<PendingLook<'_>> {
+        let index = if reach == Reach::Middle { self.searches.len() - 1 } else { 0 };
+        let Search { input, step } = &mut self.searches[index];
         let (slot, placements) = self.window.advance(window);
+        let share = input.config.px as f32 / self.network.config.search.px as f32;
+        let window = CropWindow { side: window.side * share, ..window };
+        input.load(frame, &window);
         upload(&mut self.placements, placements.as_flattened());
-        let (output, temporal_inputs) = self.step.run(|| {
-            let tokens = self.search_input.tokens(&self.network);
+        let (output, maps) = step.run(|| {
+            let tokens = input.tokens(&self.network);
+            let caches = &self.caches.unbind(0);
             let context = Context {
                 template: &self.template,
                 keys: self.keys.as_ref(),
                 queries: &self.queries,
                 placements: &self.placements,
-                caches: Some(&self.caches),
+                caches: Some(caches),
                 retrieval: &self.retrieval,
                 temporal: &self.temporal,
             };
             let Prediction { cells, features, temporal_inputs } = if self.network.config.causal {
                 self.network.locate(&tokens, &context)
             } else {
-                recompute_window(&self.network, tokens, &self.caches[0], &context)
+                recompute_window(&self.network, tokens, &caches[0], &context)
             };
-            (Tensor::cat(&[cells.view(-1), features.view(-1).to_kind(Kind::Float)], 0), temporal_inputs)
+            let maps = (!temporal_inputs.is_empty()).then(|| Tensor::cat(&temporal_inputs, 0));
+            (Tensor::cat(&[cells.view(-1), features.view(-1).to_kind(Kind::Float)], 0), maps)
         })?;
         // Outside the graph, since the slot changes.
-        for (cache, map) in self.caches.iter().zip(temporal_inputs) {
-            cache.narrow(0, slot as i64, 1).copy_(map);
+        if let Some(maps) = maps {
+            // What a middle leaves out is zero, as is all beyond a map.
+            ops::middle(&self.caches.select(1, slot as i64).zero_(), input.config.grid()).copy_(maps);
         }
-        Ok(PendingLook { output, cells: self.network.config.search.grid().pow(2) as usize })
+        Ok(PendingLook { output, cells: input.config.grid().pow(2) as usize, window })
     }
 }
 

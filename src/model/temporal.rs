@@ -30,7 +30,7 @@ pub fn placement(index: usize, earlier: &CropWindow, current: &CropWindow) -> Pl
 #[derive(Clone, Copy)]
 pub enum Past<'a> {
     /// Causal. `placements` holds `window - 1` rows for each frame, oldest first. They index `cache`, this layer's
-    /// inputs from earlier steps, or without one the batch's own frames.
+    /// inputs from earlier steps, or without one the batch's own frames. Its maps are of whole crops.
     Aligned { placements: &'a Tensor, cache: Option<&'a Tensor> },
     /// Bidirectional, unaligned, as in the paper: each `window` frames of the batch are scanned together.
     Joint,
@@ -76,7 +76,7 @@ impl TemporalScan {
             Past::Aligned { placements, cache } => {
                 let bank = cache.unwrap_or(current);
                 self.in_one_launch(template, bank, placements, current).unwrap_or_else(|| {
-                    let earlier = by_step(&ops::resample(bank, placements), self.window - 1);
+                    let earlier = by_step(&ops::middle(&ops::resample(bank, placements), grid), self.window - 1);
                     self.scan(&[template.shallow_clone(), earlier, by_step(current, 1)]).select(1, -1)
                 })
             }

@@ -125,9 +125,8 @@ fn streaming_in_bf16_stays_close_to_fp32() {
 #[test]
 fn a_step_on_the_emulated_gpu_equals_one_on_the_cpu() {
     // Emulation is slow, and these crops take the same kernels as the full ones.
-    let (flight, small) = (Preset::Flight.config(), CropConfig { px: 64, context: 2.0 });
-    let weights =
-        loud_weights(Config { search: CropConfig { px: 96, ..flight.search }, template: small, view: small, ..flight });
+    let [search, template, view] = [(128, 6.0), (64, 2.0), (64, 2.0)].map(|(px, context)| CropConfig { px, context });
+    let weights = loud_weights(Config { search, template, view, ..Preset::Flight.config() });
     let clip = wandering_clip(16);
     let [mut cpu, mut gpu] = [(); 2].map(|()| stream_in(Kind::Float, &weights, 8));
     let embedding = cpu.lock(&noise_frame(0), &TARGET).unwrap();
@@ -138,13 +137,30 @@ fn a_step_on_the_emulated_gpu_equals_one_on_the_cpu() {
     for stream in [&mut cpu, &mut gpu] {
         earlier.iter().for_each(|(frame, window)| drop(stream.step(frame, *window).unwrap()));
     }
-    let values = |Look { cells, features }| {
+    let values = |stream: &mut Stream| {
+        let Look { cells, features, .. } = stream.start_step(frame, *window, Reach::Middle).unwrap().wait().unwrap();
+        assert_eq!(cells.len(), 16);
         let cells = cells.iter().flat_map(|cell| [cell.evidence, cell.rect.x, cell.rect.h, cell.quality]);
         Tensor::from_slice(&cells.chain(features).collect::<Vec<_>>())
     };
-    let (found, launches) = on_emulated_gpu(|| values(gpu.step(frame, *window).unwrap()));
-    assert!(found.allclose(&values(cpu.step(frame, *window).unwrap()), 1e-4, 1e-4, false));
+    let (found, launches) = on_emulated_gpu(|| values(&mut gpu));
+    assert!(found.allclose(&values(&mut cpu), 1e-4, 1e-4, false));
     assert_eq!(launches, 78, "docs/gpu.md gives this count");
+}
+
+#[test]
+fn a_middle_leaves_nothing_of_an_earlier_crop_in_its_slot_of_the_cache() {
+    let (weights, clip) = (loud_weights(Preset::Flight.config()), wandering_clip(20));
+    let [fresh, used] = [0, 20].map(|earlier_steps| {
+        let mut stream = stream_in(Kind::Float, &weights, 8);
+        clip[..earlier_steps].iter().for_each(|(frame, window)| drop(stream.step(frame, *window).unwrap()));
+        stream.lock(&noise_frame(0), &TARGET).unwrap();
+        for (frame, window) in &clip[..4] {
+            stream.start_step(frame, *window, Reach::Middle).unwrap().wait().unwrap();
+        }
+        stream.step(&clip[4].0, clip[4].1).unwrap().cells
+    });
+    assert_eq!(fresh, used);
 }
 
 #[test]

@@ -169,7 +169,7 @@ pub struct Recall<'a> {
     pub start: &'a Tensor,
     pub bank: &'a Tensor,
     pub placements: &'a Tensor,
-    /// `[1, height, width, E]`, as the result is.
+    /// `[1, side, side, E]`, as the result is. It may cover only the [`middle`] of the bank's square maps.
     pub current: &'a Tensor,
     pub ages: &'a Tensor,
     /// Reads the aged values and their changes.
@@ -185,4 +185,12 @@ pub struct Recall<'a> {
 /// All of that in one launch, on a GPU. `None` elsewhere, where its parts cost no more one by one.
 pub fn recall(recall: &Recall) -> Option<Tensor> {
     Kernels::for_tensor(recall.current)?.recall(recall)
+}
+
+/// A view of the central `side` by `side` cells of square maps, `[..., height, width, channels]`.
+pub fn middle(maps: &Tensor, side: i64) -> Tensor {
+    match maps.size()[maps.dim() - 2] - side {
+        0 => maps.shallow_clone(),
+        spare => maps.narrow(-3, spare / 2, side).narrow(-2, spare / 2, side),
+    }
 }

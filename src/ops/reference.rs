@@ -99,8 +99,9 @@ pub fn timelines(parts: &[Tensor], ages: &Tensor) -> [Tensor; 2] {
 
 pub fn recall(recall: &Recall) -> Tensor {
     let Recall { start, bank, placements, current, ages, input, gate, selection, decay, skip } = *recall;
+    let earlier = super::middle(&resample(bank, placements), current.size()[1]);
     let by_step = |maps: &Tensor| maps.flatten(1, 2).unsqueeze(0);
-    let [aged, paired] = timelines(&[start, &resample(bank, placements), current].map(by_step), ages);
+    let [aged, paired] = timelines(&[start, &earlier, current].map(by_step), ages);
     let (input, gate) = (&conv(input, &paired), &conv(gate, &aged));
     let selection = &conv(selection, input).unsqueeze(2);
     let order = &Tensor::arange(ages.size()[0], (Kind::Int, ages.device()));

@@ -12,18 +12,22 @@ use super::{
 use crate::{
     frame::Frame,
     geometry::{CropWindow, Rect, Vec2, vec2},
-    model::Stream,
+    model::{Reach, Stream},
 };
 
 /// Successive crops have these scales. At a fixed scale the box can settle on a part of the target, and stay there.
 const WINDOW_SCALES: [f32; 4] = [1.0, 1.2, 1.0, 1.0 / 1.2];
+/// The widest is always read whole, since the discriminator must go on meeting what is around the target.
+const WIDEST: usize = 1;
+/// With less than this in the middle of a crop, the target may have jumped, and the whole is read too.
+const LEAST_GLANCED_EVIDENCE: f32 = 1.0;
 const MIN_WINDOW_PX: f32 = 48.0;
 /// The lock's frame is looked at from these offsets, in target sides, so that the target lies differently on the cells.
 const LOCK_OFFSETS: [Vec2; LOCK_LESSONS] = [Vec2::ZERO, vec2(0.5, 0.5), vec2(-0.5, 0.17), vec2(0.17, -0.5)];
 const LOCK_DESCENTS: usize = 8;
 /// How far later boxes are scaled towards the lock's. Not all the way, since a first box is partly noise.
 const FIT_SHARE: f32 = 0.5;
-/// The discriminator keeps a lesson this often.
+/// The discriminator keeps a lesson this often, of a whole crop.
 const LESSON_INTERVAL: Duration = Duration::from_millis(190);
 /// A cell's evidence gains this much for each unit by which the discriminator's score is over the usual.
 const SCORE_WEIGHT: f32 = 6.0;
@@ -33,8 +37,9 @@ pub struct Lookout {
     pub heatmap: Option<Heatmap>,
     discriminator: Discriminator,
     latest: Option<(Appearance, CropWindow)>,
-    /// A lesson, and its time. It is learnt during the next look, when a GPU leaves the CPU idle.
-    unlearnt: Option<(Lesson, Duration)>,
+    latest_reach: Reach,
+    /// A lesson, and whether to keep it. It is learnt during the next look, when a GPU leaves the CPU idle.
+    unlearnt: Option<(Lesson, bool)>,
     lesson_kept: Duration,
     /// Scales the network's boxes towards the operator's, who may have drawn a looser or tighter one.
     fit: Vec2,
@@ -48,6 +53,7 @@ impl Lookout {
             heatmap: None,
             discriminator: Discriminator::default(),
             latest: None,
+            latest_reach: Reach::Whole,
             unlearnt: None,
             lesson_kept: frame.time,
             fit: Vec2::ONE,
@@ -57,7 +63,7 @@ impl Lookout {
         for offset in LOCK_OFFSETS {
             let window = lookout.next_window(stream, &drawn);
             let window = CropWindow { centre: window.centre + offset * drawn.side(), ..window };
-            seen += lookout.look_in(stream, frame, window, target)?.rect.size() / LOCK_LESSONS as f32;
+            seen += lookout.look_in(stream, frame, window, Reach::Whole, target)?.rect.size() / LOCK_LESSONS as f32;
             stream.window.clear();
             if let Some(lesson) = lookout.lesson(&drawn) {
                 (0..LOCK_DESCENTS).for_each(|_| lookout.discriminator.learn(&lesson));
@@ -68,21 +74,39 @@ impl Lookout {
         Ok(lookout)
     }
 
-    pub fn look(&mut self, stream: &mut Stream, frame: &Frame, expected: &Expectation) -> Result<Sighting> {
+    /// `reach` is what is tried first.
+    pub fn look(
+        &mut self,
+        stream: &mut Stream,
+        frame: &Frame,
+        expected: &Expectation,
+        reach: Reach,
+    ) -> Result<Sighting> {
         let window = self.next_window(stream, &expected.rect);
-        self.look_in(stream, frame, window, expected)
+        if reach == Reach::Middle && self.looks % WINDOW_SCALES.len() != WIDEST {
+            let glanced = self.look_in(stream, frame, window, reach, expected)?;
+            if glanced.evidence > LEAST_GLANCED_EVIDENCE {
+                return Ok(glanced);
+            }
+            // It would hold this frame twice.
+            stream.window.clear();
+        }
+        self.look_in(stream, frame, window, Reach::Whole, expected)
     }
 
     /// Takes `target` as the truth of the latest look.
     pub fn learn(&mut self, target: &Rect, time: Duration) {
-        self.unlearnt = self.lesson(target).map(|lesson| (lesson, time));
+        let keep = self.latest_reach == Reach::Whole && time.abs_diff(self.lesson_kept) > LESSON_INTERVAL;
+        if keep {
+            self.lesson_kept = time;
+        }
+        self.unlearnt = self.lesson(target).map(|lesson| (lesson, keep));
     }
 
     fn catch_up(&mut self) {
-        let Some((lesson, time)) = self.unlearnt.take() else { return };
+        let Some((lesson, keep)) = self.unlearnt.take() else { return };
         self.discriminator.learn(&lesson);
-        if time.abs_diff(self.lesson_kept) > LESSON_INTERVAL {
-            self.lesson_kept = time;
+        if keep {
             self.discriminator.keep(lesson);
         }
     }
@@ -106,11 +130,14 @@ impl Lookout {
         stream: &mut Stream,
         frame: &Frame,
         window: CropWindow,
+        reach: Reach,
         expected: &Expectation,
     ) -> Result<Sighting> {
-        let pending = stream.start_step(frame, window)?;
+        let pending = stream.start_step(frame, window, reach)?;
         self.catch_up();
         let mut look = pending.wait()?;
+        let window = look.window;
+        self.latest_reach = reach;
         let appearance = Appearance::new(&look.features, look.cells.len().isqrt());
         for (cell, score) in look.cells.iter_mut().zip(self.discriminator.scores(&appearance)) {
             cell.evidence += SCORE_WEIGHT * (score - USUAL_SCORE);

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     frame::Frame,
     geometry::{Affine2, Rect},
-    model::{Stream, sigmoid},
+    model::{Reach, Stream, sigmoid},
 };
 
 /// What it adds to a sighting's log-odds that the target was seen in the last frame, or not long before.
@@ -40,6 +40,12 @@ const GOOD_QUALITY: f32 = 0.8;
 const CUT_FALL: f32 = 0.5;
 /// The least spread of a prediction, in target sides. It grows by the recent misses, and by a side a second unseen.
 const LEAST_SPREAD: f32 = 0.4;
+/// The middle of a crop is enough after this many sure frames running, if predictions usually miss by under this many
+/// target sides.
+const STEADY_FRAMES: u32 = 2;
+const STEADY_MISS: f32 = 0.25;
+/// A frame that comes this many times later than the last did follows dropped ones, and may show the target farther off.
+const LATE_FRAME: f32 = 1.5;
 
 pub struct Pursuit {
     pub life: LifeCycle,
@@ -50,7 +56,10 @@ pub struct Pursuit {
     /// Between the last two frames.
     resemblance: f32,
     recovery: Recovery,
+    sure_frames: u32,
     time: Duration,
+    /// Between the last two frames.
+    interval: Duration,
 }
 
 impl Pursuit {
@@ -63,12 +72,17 @@ impl Pursuit {
             thumbnails: Thumbnails::new(frame),
             resemblance: 1.0,
             recovery: Recovery::default(),
+            sure_frames: 0,
             time: frame.time,
+            interval: Duration::ZERO,
         })
     }
 
     pub fn step(&mut self, stream: &mut Stream, frame: &Frame, settings: &TrackerSettings) -> Result<Estimate> {
         let elapsed = frame.time.saturating_sub(std::mem::replace(&mut self.time, frame.time));
+        if elapsed.div_duration_f32(std::mem::replace(&mut self.interval, elapsed)) > LATE_FRAME {
+            self.sure_frames = 0;
+        }
         let (rect, odds) = if self.life.has_given_up() {
             self.lookout.heatmap = None;
             (self.motion.predicted(), f32::NEG_INFINITY)
@@ -90,7 +104,7 @@ impl Pursuit {
             let factor = self.thumbnails.frame_size() / previous.frame_size();
             self.motion.rescale(factor);
             self.identity.size *= factor;
-            self.recovery.lead = None;
+            (self.recovery.lead, self.sure_frames) = (None, 0);
             stream.window.clear();
         }
         let before = self.motion.predicted();
@@ -125,9 +139,12 @@ impl Pursuit {
         settings: &TrackerSettings,
     ) -> Result<(Rect, f32)> {
         let was_tracking = self.life.state() == State::Tracking;
-        let sighting = self.lookout.look(stream, frame, &self.expectation())?;
+        let steady = self.sure_frames >= STEADY_FRAMES && self.motion.usual_miss() < STEADY_MISS;
+        let reach = if steady && settings.glance { Reach::Middle } else { Reach::Whole };
+        let sighting = self.lookout.look(stream, frame, &self.expectation(), reach)?;
         let odds = self.identity.odds(stream, frame, &sighting, was_tracking)?
             + if was_tracking { CONTINUITY } else { CONTINUITY_COASTING };
+        self.sure_frames = if odds > SURE { self.sure_frames.saturating_add(1) } else { 0 };
         if odds < BEYOND_DOUBT {
             stream.window.clear();
         }
@@ -165,12 +182,13 @@ impl Pursuit {
     /// A step while lost: one look, at the lead, where the target should be, or elsewhere in the frame.
     fn seek(&mut self, stream: &mut Stream, frame: &Frame, elapsed: Duration) -> Result<(Rect, f32)> {
         stream.window.clear();
+        self.sure_frames = 0;
         let home = Expectation {
             rect: Rect::from_centre(self.motion.predicted().centre(), self.identity.size),
             ..self.expectation()
         };
         let expected = self.recovery.next_look(frame, &home, stream.config().search.context, &self.identity.likeness);
-        let sighting = self.lookout.look(stream, frame, &expected)?;
+        let sighting = self.lookout.look(stream, frame, &expected, Reach::Whole)?;
         let odds = self.identity.odds(stream, frame, &sighting, false)?;
         let confirms = self.recovery.consider(&sighting, odds, &home);
         let best =

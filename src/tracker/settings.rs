@@ -16,6 +16,8 @@ pub struct TrackerSettings {
     pub top_k: usize,
     /// Frames in the temporal window, the current one included; at most the model's own.
     pub window: usize,
+    /// While the target is steady, read only the middle of most crops.
+    pub glance: bool,
     /// How old the picture is that the operator clicks on.
     pub click_delay_ms: u32,
     /// How long an unseen target is followed on prediction before it is lost.
@@ -26,7 +28,16 @@ pub struct TrackerSettings {
 
 impl Default for TrackerSettings {
     fn default() -> Self {
-        Self { temporal: true, retrieval: true, top_k: 7, window: 8, click_delay_ms: 0, coast_ms: 600, give_up_s: 60.0 }
+        Self {
+            temporal: true,
+            retrieval: true,
+            top_k: 7,
+            window: 8,
+            glance: true,
+            click_delay_ms: 0,
+            coast_ms: 600,
+            give_up_s: 60.0,
+        }
     }
 }
 

@@ -101,6 +101,27 @@ fn targets_from_8_px_to_most_of_the_frame_are_followed() {
 }
 
 #[test]
+fn a_steady_target_is_glanced_at_and_gets_the_same_box() {
+    let at = |index: u32| Rect::new(60.0 + 3.0 * index as f32, 50.0 + index as f32, 50.0, 40.0);
+    let [mut glancing, mut staring] =
+        [true, false].map(|glance| tracker(&TrackerSettings { glance, ..Default::default() }));
+    for tracker in [&mut glancing, &mut staring] {
+        tracker.lock(&still(0, 0, Some(at(0))), Selection::Box(at(0))).unwrap();
+    }
+    // Two frames are dropped, and then the target jumps out of the middle of the crop.
+    let step = |index: u32| {
+        let frame = still(index, 0, Some(at(if index < 12 { index } else { index + 30 })));
+        let [glanced, stared] = [&mut glancing, &mut staring].map(|tracker| tracker.step(&frame).unwrap());
+        let agree = glanced.state == State::Tracking && glanced.rect.iou(&stared.rect) > 0.9;
+        assert!(agree, "frame {index}: {glanced:?}, {stared:?}");
+        assert_eq!(staring.heatmap().unwrap().side, 12);
+        glancing.heatmap().unwrap().side
+    };
+    let sides: Vec<_> = (1..8).chain(10..14).map(step).collect();
+    assert_eq!(sides, [12, 12, 8, 8, 12, 8, 8, 12, 12, 12, 12]);
+}
+
+#[test]
 fn a_cut_is_admitted_and_the_target_found_again_elsewhere() {
     let (first, later) = (Rect::new(100.0, 80.0, 36.0, 28.0), Rect::new(480.0, 260.0, 36.0, 28.0));
     let mut tracker = tracker(&TrackerSettings::default());

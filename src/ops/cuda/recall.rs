@@ -30,22 +30,28 @@ pub(super) struct RecallArgs {
     /// Decay, skip and output.
     arrays: [*mut c_void; 3],
     states: c_int,
+    side: c_int,
 }
 
 impl Kernels {
     pub fn recall(&self, recall: &Recall) -> Option<Tensor> {
         let Recall { start, bank, placements, current, ages, input, gate, selection, decay, skip } = *recall;
         let ((maps, height, width, channels), (rows, _)) = (bank.size4().ok()?, placements.size2().ok()?);
-        let (_, states, _) = decay.size3().ok()?;
+        let ((_, states, _), (_, side, _, _)) = (decay.size3().ok()?, current.size4().ok()?);
         let checked = |tensor: &Tensor, shape: &[i64]| {
             (fits(tensor, shape, Kind::Float, current) && !wants_gradient(tensor)).then(|| dense(tensor))
         };
-        if channels % 4 != 0 || states > channels || (rows + 2) * channels > MOST_VALUES {
+        if height != width
+            || side > width
+            || channels % 4 != 0
+            || states > channels
+            || (rows + 2) * channels > MOST_VALUES
+        {
             return None;
         }
         let values = [
             checked(start, &[1, 1, 1, channels])?,
-            checked(current, &[1, height, width, channels])?,
+            checked(current, &[1, side, side, channels])?,
             checked(ages, &[rows + 2, channels])?,
         ];
         let (bank, placements) = (checked(bank, &bank.size())?, checked(placements, &[rows, 4])?);
@@ -75,6 +81,7 @@ impl Kernels {
             }),
             arrays: [&decay, &skip, &output].map(Tensor::data_ptr),
             states: states as c_int,
+            side: side as c_int,
         };
         // SAFETY: the shapes, types and devices were checked above. The kernel checks the placements' values.
         unsafe { self.launch(self.recall, args) };

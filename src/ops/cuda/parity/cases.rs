@@ -29,7 +29,7 @@ impl Subject {
             self.bias([2, 3, 5, 8], 1, Kind::Float, Activation::Silu),
             self.resample([2, 3, 5, 6], 5, Kind::Float),
             self.normed([1, 5, 20], 6),
-            self.recall([3, 2, 3, 8], 3, 4),
+            self.recall([3, 4, 2, 8], 3, 4),
             self.rms_norm([1, 5, 37]),
             self.attend([2, 19, 51], 3),
             self.standardise(Kind::Float),
@@ -59,7 +59,7 @@ impl Subject {
         }
         checks.extend([self.conv([1, 1, 3, 276], Some(5), [1, 1], Activation::Relu), self.rms_norm([2, 7, 3])]);
         checks.extend([self.attend([1, 3, 8], 4), self.normed([1, 1, 4], 1), self.normed([1, 7, 276], 9)]);
-        checks.extend([self.recall([1, 1, 1, 4], 1, 1), self.recall([4, 5, 3, 12], 7, 5)]);
+        checks.extend([self.recall([1, 1, 1, 4], 1, 1), self.recall([4, 5, 5, 12], 7, 5)]);
         checks.push(self.recall([2, 2, 2, 32], 6, 32));
         checks
     }
@@ -81,6 +81,7 @@ impl Subject {
             self.resample([256, 12, 12, 16], 1792, Kind::BFloat16),
             self.normed([1, 144, 96], 128),
             self.recall([15, 12, 12, 16], 7, 4),
+            self.recall([15, 12, 8, 16], 7, 4),
             self.rms_norm([1, 144, 96]),
             self.attend([1, 144, 96], 4),
         ]
@@ -189,10 +190,11 @@ impl Subject {
         })
     }
 
-    fn recall(self, bank: [i64; 4], rows: i64, states: i64) -> Check {
-        Check::new(format!("recall {bank:?}, {rows} frames, {states} states"), move || {
-            let (mut random, [maps, height, width, channels]) = (Random::new(), bank);
-            let values = [bank, [1, 1, 1, channels], [1, height, width, channels]];
+    /// `sizes` are the maps, their side, the side of the part that is read, and the channels.
+    fn recall(self, sizes: [i64; 4], rows: i64, states: i64) -> Check {
+        Check::new(format!("recall {sizes:?}, {rows} frames, {states} states"), move || {
+            let (mut random, [maps, whole, side, channels]) = (Random::new(), sizes);
+            let values = [[maps, whole, whole, channels], [1, 1, 1, channels], [1, side, side, channels]];
             let mut inputs = Vec::from(values.map(|shape| random.signed(&shape)));
             inputs.extend([placements(&mut random, rows, maps), random.signed(&[rows + 2, channels])]);
             inputs.extend([random.between(-1.0, -0.02, &[1, states, channels]), random.signed(&[channels])]);
