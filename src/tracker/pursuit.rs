@@ -38,6 +38,8 @@ const RESIZING: f32 = 0.5;
 const GOOD_QUALITY: f32 = 0.8;
 /// A sudden fall in how like successive frames are that, with no camera motion to explain it, means a cut.
 const CUT_FALL: f32 = 0.5;
+/// Scenes of one layout, such as sky over ground, fall less. That is a cut too unless the target is plainly still there.
+const SUSPECT_FALL: f32 = 0.2;
 /// The least spread of a prediction, in target sides. It grows by the recent misses, and by a side a second unseen.
 const LEAST_SPREAD: f32 = 0.4;
 /// The middle of a crop is enough after this many sure frames running, if predictions usually miss by under this many
@@ -53,8 +55,9 @@ pub struct Pursuit {
     pub lookout: Lookout,
     motion: Motion,
     thumbnails: Thumbnails,
-    /// Between the last two frames.
+    /// Between the last two frames, and how far that fell with no camera motion to explain it.
     resemblance: f32,
+    fall: f32,
     recovery: Recovery,
     sure_frames: u32,
     time: Duration,
@@ -71,6 +74,7 @@ impl Pursuit {
             motion: Motion::new(&target),
             thumbnails: Thumbnails::new(frame),
             resemblance: 1.0,
+            fall: 0.0,
             recovery: Recovery::default(),
             sure_frames: 0,
             time: frame.time,
@@ -88,6 +92,9 @@ impl Pursuit {
             (self.motion.predicted(), f32::NEG_INFINITY)
         } else {
             self.predict(stream, frame, elapsed.as_secs_f32());
+            if self.fall > CUT_FALL {
+                self.admit_cut();
+            }
             match self.life.state() {
                 State::Lost => self.seek(stream, frame, elapsed)?,
                 _ => self.follow(stream, frame, elapsed, settings)?,
@@ -110,11 +117,11 @@ impl Pursuit {
         let before = self.motion.predicted();
         let camera = previous.motion_to(&self.thumbnails, &before);
         let resemblance = |motion| previous.resemblance(&self.thumbnails, &motion);
-        let unlike = std::mem::replace(&mut self.resemblance, resemblance(Affine2::IDENTITY)) - CUT_FALL;
+        let earlier = std::mem::replace(&mut self.resemblance, resemblance(Affine2::IDENTITY));
+        self.fall = if resized { 0.0 } else { earlier - self.resemblance };
         // The motion is checked too, since a few blocks may agree by chance across a cut.
-        if !resized && self.resemblance < unlike && camera.is_none_or(|camera| resemblance(camera) < unlike) {
-            self.life.lose();
-            self.recovery = Recovery::after_cut();
+        if let Some(camera) = camera.filter(|_| self.fall > SUSPECT_FALL) {
+            self.fall = self.fall.min(earlier - resemblance(camera));
         }
         for motion in self.recovery.lead.iter_mut().map(|lead| &mut lead.motion).chain([&mut self.motion]) {
             motion.advance(elapsed_s, camera.as_ref(), &frame.bounds());
@@ -123,6 +130,11 @@ impl Pursuit {
         let camera = camera.unwrap_or_default();
         let own = self.motion.predicted().centre() - camera.transform_point2(before.centre());
         stream.window.follow(&(Affine2::from_translation(own) * camera));
+    }
+
+    fn admit_cut(&mut self) {
+        self.life.lose();
+        self.recovery = Recovery::after_cut();
     }
 
     fn expectation(&self) -> Expectation {
@@ -145,6 +157,10 @@ impl Pursuit {
         let odds = self.identity.odds(stream, frame, &sighting, was_tracking)?
             + if was_tracking { CONTINUITY } else { CONTINUITY_COASTING };
         self.sure_frames = if odds > SURE { self.sure_frames.saturating_add(1) } else { 0 };
+        if self.fall > SUSPECT_FALL && odds < WORTH_LEARNING {
+            self.admit_cut();
+            return Ok((self.motion.predicted(), NO_LEAD));
+        }
         if odds < BEYOND_DOUBT {
             stream.window.clear();
         }

@@ -138,6 +138,23 @@ fn a_cut_is_admitted_and_the_target_found_again_elsewhere() {
 }
 
 #[test]
+fn a_cut_between_scenes_of_one_layout_is_admitted_unless_the_target_is_still_there() {
+    let block = Rect::new(300.0, 200.0, 36.0, 28.0);
+    let under_sky = |index, place, block| {
+        let ground = still(index, place, block);
+        let mut bytes = ground.bytes().to_vec();
+        bytes[..3 * 120 * SIZE[0] as usize].iter_mut().for_each(|byte| *byte = byte.saturating_add(45));
+        Frame::new(bytes, *ground.layout(), ground.time).unwrap()
+    };
+    for (after, state) in [(None, State::Lost), (Some(block), State::Tracking)] {
+        let mut tracker = tracker(&TrackerSettings::default());
+        tracker.lock(&under_sky(0, 0, Some(block)), Selection::Box(block)).unwrap();
+        tracker.step(&under_sky(1, 0, Some(block))).unwrap();
+        assert_eq!(tracker.step(&under_sky(2, 7, after)).unwrap().state, state);
+    }
+}
+
+#[test]
 fn a_hidden_target_is_coasted_after_and_regained() {
     let at = |index: u32| Rect::new(100.0 + 4.0 * index as f32, 80.0, 36.0, 28.0);
     let mut tracker = tracker(&TrackerSettings::default());
