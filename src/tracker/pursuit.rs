@@ -36,10 +36,9 @@ const NO_LEAD: f32 = -4.0;
 /// The share of a change of size that is taken in 0.1 s, from a sighting of at least this quality.
 const RESIZING: f32 = 0.5;
 const GOOD_QUALITY: f32 = 0.8;
-/// A sudden fall in how like successive frames are that, with no camera motion to explain it, means a cut.
-const CUT_FALL: f32 = 0.5;
-/// Scenes of one layout, such as sky over ground, fall less. That is a cut too unless the target is plainly still there.
-const SUSPECT_FALL: f32 = 0.2;
+/// A sudden fall in how like successive frames are that, with no camera motion to explain it, means a cut, unless
+/// the target is plainly still there. It is small, since scenes of one layout, such as sky over ground, are much alike.
+const CUT_FALL: f32 = 0.2;
 /// The least spread of a prediction, in target sides. It grows by the recent misses, and by a side a second unseen.
 const LEAST_SPREAD: f32 = 0.4;
 /// The middle of a crop is enough after this many sure frames running, if predictions usually miss by under this many
@@ -55,9 +54,9 @@ pub struct Pursuit {
     pub lookout: Lookout,
     motion: Motion,
     thumbnails: Thumbnails,
-    /// Between the last two frames, and how far that fell with no camera motion to explain it.
+    /// Between the last two frames.
     resemblance: f32,
-    fall: f32,
+    may_be_cut: bool,
     recovery: Recovery,
     sure_frames: u32,
     time: Duration,
@@ -74,7 +73,7 @@ impl Pursuit {
             motion: Motion::new(&target),
             thumbnails: Thumbnails::new(frame),
             resemblance: 1.0,
-            fall: 0.0,
+            may_be_cut: false,
             recovery: Recovery::default(),
             sure_frames: 0,
             time: frame.time,
@@ -92,9 +91,6 @@ impl Pursuit {
             (self.motion.predicted(), f32::NEG_INFINITY)
         } else {
             self.predict(stream, frame, elapsed.as_secs_f32());
-            if self.fall > CUT_FALL {
-                self.admit_cut();
-            }
             match self.life.state() {
                 State::Lost => self.seek(stream, frame, elapsed)?,
                 _ => self.follow(stream, frame, elapsed, settings)?,
@@ -117,12 +113,10 @@ impl Pursuit {
         let before = self.motion.predicted();
         let camera = previous.motion_to(&self.thumbnails, &before);
         let resemblance = |motion| previous.resemblance(&self.thumbnails, &motion);
-        let earlier = std::mem::replace(&mut self.resemblance, resemblance(Affine2::IDENTITY));
-        self.fall = if resized { 0.0 } else { earlier - self.resemblance };
+        let unlike = std::mem::replace(&mut self.resemblance, resemblance(Affine2::IDENTITY)) - CUT_FALL;
         // The motion is checked too, since a few blocks may agree by chance across a cut.
-        if let Some(camera) = camera.filter(|_| self.fall > SUSPECT_FALL) {
-            self.fall = self.fall.min(earlier - resemblance(camera));
-        }
+        self.may_be_cut =
+            !resized && self.resemblance < unlike && camera.is_none_or(|camera| resemblance(camera) < unlike);
         for motion in self.recovery.lead.iter_mut().map(|lead| &mut lead.motion).chain([&mut self.motion]) {
             motion.advance(elapsed_s, camera.as_ref(), &frame.bounds());
         }
@@ -130,11 +124,6 @@ impl Pursuit {
         let camera = camera.unwrap_or_default();
         let own = self.motion.predicted().centre() - camera.transform_point2(before.centre());
         stream.window.follow(&(Affine2::from_translation(own) * camera));
-    }
-
-    fn admit_cut(&mut self) {
-        self.life.lose();
-        self.recovery = Recovery::after_cut();
     }
 
     fn expectation(&self) -> Expectation {
@@ -157,8 +146,9 @@ impl Pursuit {
         let odds = self.identity.odds(stream, frame, &sighting, was_tracking)?
             + if was_tracking { CONTINUITY } else { CONTINUITY_COASTING };
         self.sure_frames = if odds > SURE { self.sure_frames.saturating_add(1) } else { 0 };
-        if self.fall > SUSPECT_FALL && odds < WORTH_LEARNING {
-            self.admit_cut();
+        if self.may_be_cut && odds < WORTH_LEARNING {
+            self.life.lose();
+            self.recovery = Recovery::after_cut();
             return Ok((self.motion.predicted(), NO_LEAD));
         }
         if odds < BEYOND_DOUBT {
@@ -199,6 +189,9 @@ impl Pursuit {
     fn seek(&mut self, stream: &mut Stream, frame: &Frame, elapsed: Duration) -> Result<(Rect, f32)> {
         stream.window.clear();
         self.sure_frames = 0;
+        if self.may_be_cut {
+            self.recovery = Recovery::after_cut();
+        }
         let home = Expectation {
             rect: Rect::from_centre(self.motion.predicted().centre(), self.identity.size),
             ..self.expectation()

@@ -155,6 +155,18 @@ fn a_cut_between_scenes_of_one_layout_is_admitted_unless_the_target_is_still_the
 }
 
 #[test]
+fn a_target_that_darts_across_an_empty_sky_is_no_cut() {
+    let at = |index: u32| Rect::new(100.0 + [0.0, 26.0, 26.0, 26.0, 52.0][index as usize], 80.0, 27.0, 27.0);
+    // So enlarged, the ground is all of one colour.
+    let sky = |index| film(index, SIZE, 0, Affine2::from_scale(Vec2::splat(1e4)), Some(at(index)));
+    let mut tracker = tracker(&TrackerSettings::default());
+    tracker.lock(&sky(0), Selection::Box(at(0))).unwrap();
+    for index in 1..5 {
+        assert_eq!(tracker.step(&sky(index)).unwrap().state, State::Tracking, "frame {index}");
+    }
+}
+
+#[test]
 fn a_hidden_target_is_coasted_after_and_regained() {
     let at = |index: u32| Rect::new(100.0 + 4.0 * index as f32, 80.0, 36.0, 28.0);
     let mut tracker = tracker(&TrackerSettings::default());
