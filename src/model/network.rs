@@ -67,7 +67,7 @@ pub struct Context<'a> {
     pub keys: Option<&'a Tensor>,
     /// Each block's track attention query, for each frame.
     pub queries: &'a [Tensor],
-    /// See [`Past::Aligned`]. A network that is not causal ignores both.
+    /// See `Past::Aligned`. A network that is not causal ignores both.
     pub placements: &'a Tensor,
     pub caches: Option<&'a [Tensor]>,
     pub retrieval: &'a Switch,

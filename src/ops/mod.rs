@@ -1,4 +1,5 @@
-//! The operations the network is built from. Each has a plain [`reference`], and fused forms for the CPU and CUDA.
+//! The operations the network is built from. Each has a plain [`mod@reference`], and most have fused forms for the
+//! CPU and CUDA.
 //!
 //! Feature maps are contiguous and channel-last, `[batch, height, width, channels]`. Every operation is
 //! differentiable; a fused form without a backward pass is used only where no gradient is wanted.

@@ -26,7 +26,7 @@ struct CheckpointHeader {
     step: u64,
 }
 
-/// The means of [`FIGURES`] over some batches.
+/// The means of `FIGURES` over some batches.
 pub struct Figures(pub Vec<f32>);
 
 impl Figures {
