@@ -28,10 +28,11 @@ __global__ void __launch_bounds__(MOST_RECALLED_VALUES) recall(Recall args) {
     await_inputs();
 
     const float age = live ? args.ages[own] : 0.0f;
+    const int earlier_at = ((step - 1) * whole * whole + cell) * channels + channel;
     if (live)
         values[own] = step == 0      ? args.start[channel]
                       : step == last ? args.current[at]
-                                     : resampled<float>(args.earlier, ((step - 1) * whole * whole + cell) * channels + channel);
+                                     : resampled<float>(args.earlier, earlier_at);
     __syncthreads();
 
     float *pair = paired + 2 * channels * min(step, last);

@@ -125,11 +125,12 @@ impl Preset {
 }
 
 impl Config {
-    /// The middle of the search crop, at the same scale, if the network can read that alone.
-    pub fn search_middle(&self) -> Option<CropConfig> {
+    /// The whole search crop; then its middle, at the same scale, if the network can read that alone.
+    pub fn search_crops(&self) -> impl Iterator<Item = CropConfig> {
         let px = self.search.px - 2 * MARGIN_TOKENS * TOKEN_PX;
         let context = self.search.context * px as f32 / self.search.px as f32;
-        (self.causal && context >= LEAST_MIDDLE_CONTEXT).then_some(CropConfig { px, context })
+        let middle = (self.causal && context >= LEAST_MIDDLE_CONTEXT).then_some(CropConfig { px, context });
+        [self.search].into_iter().chain(middle)
     }
 
     /// Refuses shapes that cannot be built, or that would take absurd memory. The error names the field.

@@ -116,7 +116,7 @@ impl Network {
             tap_head: TapHead::new(config, &scope.child("tap_head"))?,
             template_positions: positions("template_positions", config.template.grid())?,
             search_positions: positions("search_positions", config.search.grid())?,
-            search_grids: [config.search].into_iter().chain(config.search_middle()).map(search_grid).collect(),
+            search_grids: config.search_crops().map(search_grid).collect(),
             correlation: config.correlation.map(correlation).transpose()?,
             blocks: (0..config.blocks).map(block).collect::<Result<_>>()?,
             memory_encoder: MemoryEncoder::new(config, &scope.child("memory_encoder"))?,
@@ -149,7 +149,7 @@ impl Network {
         self.blocks.iter().map(|block| block.attention.query(retrieved)).collect()
     }
 
-    /// Finds the target in the tokens of search crops or of their [middles](Config::search_middle),
+    /// Finds the target in the tokens of search crops or of their [middles](Config::search_crops),
     /// `[frames, grid, grid, width]`.
     pub fn locate(&self, tokens: &Tensor, context: &Context) -> Prediction {
         let side = tokens.size()[1];

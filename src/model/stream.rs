@@ -30,7 +30,7 @@ pub struct Parts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
     Whole,
-    /// See [`Config::search_middle`]. A network that has none reads the whole.
+    /// See [`Config::search_crops`]. A network that has none reads the whole.
     Middle,
 }
 
@@ -98,7 +98,7 @@ impl Stream {
             view_keys: keys.as_ref().map(|keys| keys.narrow(1, template_tokens, view_tokens)),
             keys,
             queries: network.queries(&retrieved).iter().map(|query| query.to_kind(kind)).collect(),
-            searches: [config.search].into_iter().chain(config.search_middle()).map(search).collect(),
+            searches: config.search_crops().map(search).collect(),
             caches: zeros(&[count, window.slots() as i64, config.search.grid(), config.search.grid(), channels]),
             describe: Replay::new(&compute, graph),
             guide: Replay::new(&compute, graph),

@@ -183,7 +183,7 @@ pub struct Recall<'a> {
     pub skip: &'a Tensor,
 }
 
-/// All of that in one launch, on a GPU. `None` elsewhere, where its parts cost no more one by one.
+/// All of that in one launch, on a GPU. `None` elsewhere, where its parts cost little more one by one.
 pub fn recall(recall: &Recall) -> Option<Tensor> {
     Kernels::for_tensor(recall.current)?.recall(recall)
 }

@@ -56,7 +56,6 @@ pub struct Pursuit {
     thumbnails: Thumbnails,
     /// Between the last two frames.
     resemblance: f32,
-    may_be_cut: bool,
     recovery: Recovery,
     sure_frames: u32,
     time: Duration,
@@ -73,7 +72,6 @@ impl Pursuit {
             motion: Motion::new(&target),
             thumbnails: Thumbnails::new(frame),
             resemblance: 1.0,
-            may_be_cut: false,
             recovery: Recovery::default(),
             sure_frames: 0,
             time: frame.time,
@@ -90,17 +88,17 @@ impl Pursuit {
             self.lookout.heatmap = None;
             (self.motion.predicted(), f32::NEG_INFINITY)
         } else {
-            self.predict(stream, frame, elapsed.as_secs_f32());
+            let may_be_cut = self.predict(stream, frame, elapsed.as_secs_f32());
             match self.life.state() {
-                State::Lost => self.seek(stream, frame, elapsed)?,
-                _ => self.follow(stream, frame, elapsed, settings)?,
+                State::Lost => self.seek(stream, frame, elapsed, may_be_cut)?,
+                _ => self.follow(stream, frame, elapsed, may_be_cut, settings)?,
             }
         };
         Ok(Estimate { rect, confidence: sigmoid(CALIBRATION * odds), state: self.life.state(), time: frame.time })
     }
 
-    /// Carries everything that has a position over to `frame`.
-    fn predict(&mut self, stream: &mut Stream, frame: &Frame, elapsed_s: f32) {
+    /// Carries everything that has a position over to `frame`. Says whether the picture may have cut.
+    fn predict(&mut self, stream: &mut Stream, frame: &Frame, elapsed_s: f32) -> bool {
         let previous = std::mem::replace(&mut self.thumbnails, Thumbnails::new(frame));
         let resized = previous.frame_size() != self.thumbnails.frame_size();
         if resized {
@@ -115,7 +113,7 @@ impl Pursuit {
         let resemblance = |motion| previous.resemblance(&self.thumbnails, &motion);
         let unlike = std::mem::replace(&mut self.resemblance, resemblance(Affine2::IDENTITY)) - CUT_FALL;
         // The motion is checked too, since a few blocks may agree by chance across a cut.
-        self.may_be_cut =
+        let may_be_cut =
             !resized && self.resemblance < unlike && camera.is_none_or(|camera| resemblance(camera) < unlike);
         for motion in self.recovery.lead.iter_mut().map(|lead| &mut lead.motion).chain([&mut self.motion]) {
             motion.advance(elapsed_s, camera.as_ref(), &frame.bounds());
@@ -124,6 +122,7 @@ impl Pursuit {
         let camera = camera.unwrap_or_default();
         let own = self.motion.predicted().centre() - camera.transform_point2(before.centre());
         stream.window.follow(&(Affine2::from_translation(own) * camera));
+        may_be_cut
     }
 
     fn expectation(&self) -> Expectation {
@@ -137,6 +136,7 @@ impl Pursuit {
         stream: &mut Stream,
         frame: &Frame,
         elapsed: Duration,
+        may_be_cut: bool,
         settings: &TrackerSettings,
     ) -> Result<(Rect, f32)> {
         let was_tracking = self.life.state() == State::Tracking;
@@ -146,7 +146,7 @@ impl Pursuit {
         let odds = self.identity.odds(stream, frame, &sighting, was_tracking)?
             + if was_tracking { CONTINUITY } else { CONTINUITY_COASTING };
         self.sure_frames = if odds > SURE { self.sure_frames.saturating_add(1) } else { 0 };
-        if self.may_be_cut && odds < WORTH_LEARNING {
+        if may_be_cut && odds < WORTH_LEARNING {
             self.life.lose();
             self.recovery = Recovery::after_cut();
             return Ok((self.motion.predicted(), NO_LEAD));
@@ -186,10 +186,10 @@ impl Pursuit {
     }
 
     /// A step while lost: one look, at the lead, where the target should be, or elsewhere in the frame.
-    fn seek(&mut self, stream: &mut Stream, frame: &Frame, elapsed: Duration) -> Result<(Rect, f32)> {
+    fn seek(&mut self, stream: &mut Stream, frame: &Frame, elapsed: Duration, may_be_cut: bool) -> Result<(Rect, f32)> {
         stream.window.clear();
         self.sure_frames = 0;
-        if self.may_be_cut {
+        if may_be_cut {
             self.recovery = Recovery::after_cut();
         }
         let home = Expectation {
