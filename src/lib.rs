@@ -17,5 +17,6 @@ pub mod protocol;
 pub mod settings;
 pub mod tracker;
 pub mod train;
+mod vectorised;
 #[cfg(feature = "video")]
 pub mod video;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Channel, Colour, Frame, PixelFormat, sampler::Sampler};
-use crate::geometry::Rect;
+use crate::{geometry::Rect, vectorised::vectorised};
 
 /// Red, green, blue and a fourth byte that is always 255.
 pub type Pixel = [u8; 4];
@@ -25,7 +25,10 @@ impl Frame {
         out[..rows.start * width].fill(PADDING);
         out[rows.end * width..].fill(PADDING);
         let out = &mut out[rows.start * width..rows.end * width];
-        pulp::Arch::new().dispatch(Colours { frame: self, region, size: [width, height], first: rows.start, out });
+        vectorised(
+            #[inline(always)]
+            || self.colours_into(region, [width, height], rows.start, out),
+        );
         for row in out.chunks_exact_mut(width) {
             row[..columns.start].fill(PADDING);
             row[columns.end..].fill(PADDING);
@@ -37,47 +40,23 @@ impl Frame {
     pub fn brightness_into(&self, region: &Rect, width: usize, out: &mut [u8]) {
         let Some(height) = out.len().checked_div(width) else { return };
         let channel = self.layout.channels()[usize::from(!self.layout.format.is_yuv())];
-        let sampler = Sampler::<1>::new(self.bytes(), &channel, 1, region, [width, height]);
-        pulp::Arch::new().dispatch(Brightness { sampler, width, out });
+        let mut sampler = Sampler::<1>::new(self.bytes(), &channel, 1, region, [width, height]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (y, row) in out.chunks_exact_mut(width).enumerate() {
+                    sampler.row_into(y, row);
+                }
+            },
+        );
     }
-}
 
-// These two are structs because pulp leaves a large closure uninlined, and so without the instruction set it picked.
-struct Brightness<'a> {
-    sampler: Sampler<'a, 1>,
-    width: usize,
-    out: &'a mut [u8],
-}
-
-impl pulp::WithSimd for Brightness<'_> {
-    type Output = ();
-
+    /// Fills `out` with rows of a crop of `size`, from row `first` on.
     #[inline(always)]
-    fn with_simd<S: pulp::Simd>(mut self, _: S) {
-        for (y, row) in self.out.chunks_exact_mut(self.width).enumerate() {
-            self.sampler.row_into(y, row);
-        }
-    }
-}
-
-/// Fills `out` with rows of a crop of `size`, from row `first` on.
-struct Colours<'a> {
-    frame: &'a Frame,
-    region: &'a Rect,
-    size: [usize; 2],
-    first: usize,
-    out: &'a mut [Pixel],
-}
-
-impl pulp::WithSimd for Colours<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: pulp::Simd>(self, _: S) {
-        let Self { frame, region, size, first, out } = self;
-        let (channels, rows) = (frame.layout.channels(), (first..).zip(out.chunks_exact_mut(size[0])));
-        let single = |channel: &Channel| (Sampler::<1>::new(frame.bytes(), channel, 1, region, size), vec![0; size[0]]);
-        match frame.layout.format {
+    fn colours_into(&self, region: &Rect, size: [usize; 2], first: usize, out: &mut [Pixel]) {
+        let (channels, rows) = (self.layout.channels(), (first..).zip(out.chunks_exact_mut(size[0])));
+        let single = |channel: &Channel| (Sampler::<1>::new(self.bytes(), channel, 1, region, size), vec![0; size[0]]);
+        match self.layout.format {
             PixelFormat::Grey => {
                 let (mut sampler, mut greys) = single(&channels[0]);
                 for (y, row) in rows {
@@ -90,7 +69,7 @@ impl pulp::WithSimd for Colours<'_> {
             PixelFormat::Rgb | PixelFormat::Rgbx | PixelFormat::Bgr | PixelFormat::Bgrx => {
                 let blue_first = channels[2].offset < channels[0].offset;
                 let mut sampler =
-                    Sampler::<4>::new(frame.bytes(), &channels[2 * usize::from(blue_first)], 3, region, size);
+                    Sampler::<4>::new(self.bytes(), &channels[2 * usize::from(blue_first)], 3, region, size);
                 for (y, row) in rows {
                     sampler.row_into(y, row.as_flattened_mut());
                     for pixel in row {
@@ -100,9 +79,9 @@ impl pulp::WithSimd for Colours<'_> {
                 }
             }
             PixelFormat::Nv12 => {
-                let ((mut sampler, mut lumas), matrix) = (single(&channels[0]), YuvMatrix::new(frame.layout.colour));
+                let ((mut sampler, mut lumas), matrix) = (single(&channels[0]), YuvMatrix::new(self.layout.colour));
                 let (mut pairs, mut chromas) =
-                    (Sampler::<2>::new(frame.bytes(), &channels[1], 2, region, size), vec![[0; 2]; size[0]]);
+                    (Sampler::<2>::new(self.bytes(), &channels[1], 2, region, size), vec![[0; 2]; size[0]]);
                 for (y, row) in rows {
                     sampler.row_into(y, &mut lumas);
                     pairs.row_into(y, chromas.as_flattened_mut());
@@ -112,7 +91,7 @@ impl pulp::WithSimd for Colours<'_> {
                 }
             }
             PixelFormat::I420 | PixelFormat::Yuy2 | PixelFormat::Uyvy => {
-                let (mut planes, matrix) = (channels.each_ref().map(single), YuvMatrix::new(frame.layout.colour));
+                let (mut planes, matrix) = (channels.each_ref().map(single), YuvMatrix::new(self.layout.colour));
                 for (y, row) in rows {
                     for (sampler, samples) in &mut planes {
                         sampler.row_into(y, samples);

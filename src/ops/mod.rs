@@ -14,7 +14,6 @@ mod device;
 mod normed;
 pub mod reference;
 mod scan;
-mod vectorised;
 
 pub use conv::{Activation, Conv};
 pub use cpu::{BLOCK_SIDE, block_difference, download, pinned, upload, wants_gradient};
@@ -24,7 +23,6 @@ pub(crate) use cuda::tests::on_emulated_gpu;
 pub use device::{Compute, DeviceChoice, Replay};
 pub use normed::Normed;
 use tch::{Device, Kind, Tensor};
-pub use vectorised::vectorised;
 
 use self::{
     cpu::{Level, converted},

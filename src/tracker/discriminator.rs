@@ -4,7 +4,7 @@
 
 use crate::{
     geometry::{Vec2, vec2},
-    ops::vectorised,
+    vectorised::vectorised,
 };
 
 /// Cells on each side of the filter: about the target's size in a crop.

@@ -3,6 +3,7 @@
 use crate::{
     frame::{Frame, Pixel},
     geometry::{Rect, Vec2, vec2},
+    vectorised::vectorised,
 };
 
 /// The target's side in the thumbnails that are matched.
@@ -56,7 +57,7 @@ impl Likeness {
         let planes = planes(frame, &region, [width, height]);
         let columns = width - self.size[0] + 1;
         let mut scores = Vec::with_capacity(width * height);
-        crate::ops::vectorised(
+        vectorised(
             #[inline(always)]
             || {
                 for y in 0..=height - self.size[1] {

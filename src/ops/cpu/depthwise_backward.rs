@@ -4,7 +4,10 @@
 use tch::{Kind, Tensor};
 
 use super::buffer::{Input, cpu_kind};
-use crate::ops::{Conv, autograd, reference, vectorised, wants_gradient};
+use crate::{
+    ops::{Conv, autograd, reference, wants_gradient},
+    vectorised::vectorised,
+};
 
 /// The convolution, before its activation, if this is the pass to differentiate it with.
 pub fn wide_depthwise(conv: &Conv, input: &Tensor) -> Option<Tensor> {

@@ -8,6 +8,7 @@ use super::picture::{Picture, Wide};
 use crate::{
     frame::Pixel,
     geometry::{Affine2, CropWindow, Rect, Vec2, vec2, zoom},
+    vectorised::vectorised,
 };
 
 /// A smooth deformation: rows slide sideways and columns up and down, each along a sine wave.
@@ -106,7 +107,7 @@ impl Layer {
             return;
         }
         let mut row = Row::new(picture, last, &columns, self.style);
-        crate::ops::vectorised(
+        vectorised(
             #[inline(always)]
             || {
                 for index in first[1]..end[1] {

@@ -3,7 +3,7 @@
 use glam::{Mat3, Vec3, vec3};
 
 use super::dice::Dice;
-use crate::frame::Pixel;
+use crate::{frame::Pixel, vectorised::vectorised};
 
 /// An affine map of colours, about mid grey.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ impl Tone {
         let rows = self.matrix.transpose().to_cols_array_2d().map(|row| row.map(|gain| (gain * 256.0) as i32));
         let offsets = ((self.offset + 128.5 - self.matrix * Vec3::splat(128.0)) * 256.0).as_ivec3().to_array();
         let noise = (noise * 2.0) as i32;
-        crate::ops::vectorised(
+        vectorised(
             #[inline(always)]
             || {
                 for (index, pixel) in pixels.iter_mut().enumerate() {
