@@ -6,9 +6,13 @@ use anyhow::bail;
 
 use super::{
     Shared,
+    repeats::Repeats,
     worker::{Backoff, POLL, Pulse},
 };
-use crate::video::{Camera, Input, Reading, Shot, copy_of};
+use crate::{
+    frame::Change,
+    video::{Camera, Input, Reading, Shot, copy_of},
+};
 
 /// A stalled source is kept this many stall times, since riding out a hiccup is quicker than reconnecting.
 const STALLS_BEFORE_REBUILD: u32 = 3;
@@ -20,11 +24,12 @@ pub(super) fn run(input: &Input, shared: &Shared, pulse: &Pulse) -> anyhow::Resu
     while is_file && !shared.board.is_model_ready() && pulse.beat() {
         std::thread::sleep(POLL / 10);
     }
-    let mut backoff = Backoff::default();
+    // It outlives a connection, since a camera may still be frozen after a rebuild.
+    let (mut repeats, mut backoff) = (Repeats::default(), Backoff::default());
     while pulse.beat() {
         let mut camera = None;
         let outcome = Camera::open(input, &shared.settings.source, shared.board.epoch)
-            .and_then(|opened| deliver(camera.insert(opened), is_file, shared, pulse, &mut backoff));
+            .and_then(|opened| deliver(camera.insert(opened), is_file, shared, pulse, &mut repeats, &mut backoff));
         match outcome {
             Ok(()) => break,
             Err(error) if is_file => return Err(error.context(format!("cannot read {input} as video"))),
@@ -44,13 +49,14 @@ fn deliver(
     is_file: bool,
     shared: &Shared,
     pulse: &Pulse,
+    repeats: &mut Repeats,
     backoff: &mut Backoff,
 ) -> anyhow::Result<()> {
     let settings = &shared.settings.source;
     let mut stall = Duration::from_millis(settings.stall_ms.into());
     let mut patience = Duration::from_secs_f32(settings.first_frame_s);
     let mut latest = Instant::now();
-    let mut is_flowing = false;
+    let (mut is_flowing, mut is_frozen) = (false, false);
     while pulse.beat() {
         match camera.read(POLL / 2)? {
             Reading::Shot(shot) => {
@@ -60,7 +66,13 @@ fn deliver(
                 stall = (3 * interval).max(Duration::from_millis(settings.stall_ms.into()));
                 (latest, patience, is_flowing) = (shot.arrived, stall * STALLS_BEFORE_REBUILD, true);
                 *backoff = Backoff::default();
-                publish(shot, shared);
+                let last = shared.inbox.newest_frame().filter(|_| !is_file);
+                let taken =
+                    repeats.taken(shot.captured, last.map_or(Change::Local, |last| shot.frame.change_from(&last)));
+                if std::mem::replace(&mut is_frozen, shot.captured - taken > stall) != is_frozen {
+                    report_freeze(shared, is_frozen);
+                }
+                publish(shot, taken, shared);
             }
             Reading::Ended if is_file => {
                 tracing::info!("the video has ended");
@@ -79,17 +91,27 @@ fn deliver(
     Ok(())
 }
 
-fn publish(mut shot: Shot, shared: &Shared) {
+fn publish(mut shot: Shot, taken: Instant, shared: &Shared) {
     if shared.settings.tracker.click_delay_ms > 0 {
         shot.frame = copy_of(&shot.frame);
     }
     let (format, pixels) = (shot.format(), shot.frame.layout().format);
-    shared.inbox.post(|inbox| inbox.ring.push(shot));
+    shared.inbox.post(|inbox| inbox.ring.push(shot, taken));
     if shared.board.frame_arrived(format) {
         let (width, height, fps) = (format.width, format.height, format.fps);
         let rate = if fps > 0.0 { format!(" at {fps:.0} fps") } else { String::new() };
         shared.event(format!("video is up: {width}x{height} {pixels:?}{rate}"));
         tracing::info!(width, height, fps, "video is up: {width}x{height} {pixels:?}{rate}");
+    }
+}
+
+fn report_freeze(shared: &Shared, is_frozen: bool) {
+    if is_frozen {
+        shared.event("the picture has frozen".into());
+        tracing::warn!("the picture has frozen: the source repeats one frame");
+    } else {
+        shared.event("the picture changes again".into());
+        tracing::info!("the picture changes again");
     }
 }
 

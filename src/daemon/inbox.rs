@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{ring::Ring, worker::POLL};
-use crate::protocol::Lock;
+use crate::{frame::Frame, protocol::Lock};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Order {
@@ -32,6 +32,10 @@ impl Inbox {
     pub(super) fn post(&self, change: impl FnOnce(&mut Contents)) {
         change(&mut self.contents.lock().unwrap());
         self.changed.notify_all();
+    }
+
+    pub(super) fn newest_frame(&self) -> Option<Frame> {
+        self.contents.lock().unwrap().ring.newest().map(|newest| newest.shot.frame.clone())
     }
 
     /// What `take` finds, now or within [`POLL`].

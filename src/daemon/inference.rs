@@ -54,6 +54,8 @@ pub(super) fn run(shared: &Shared, reports: watch::Sender<Option<Report>>, pulse
 #[derive(Clone, Copy)]
 struct Held {
     id: u64,
+    /// The capture time of the lock's frame.
+    began: Instant,
     /// The number of the latest frame seen.
     number: u64,
     /// While catching up after a late click, the earliest capture time worth a step.
@@ -127,9 +129,12 @@ impl Inference<'_> {
 
     /// `target` is given for the frame that a lock starts on.
     fn publish(&mut self, lock: u64, target: Option<Target>, work: &Work, estimate: Estimate, started: Instant) {
-        let Numbered { number, shot } = &work.frame;
+        let Numbered { number, shot, taken } = &work.frame;
+        let previous = self.held.filter(|_| target.is_none());
+        let began = previous.map_or(shot.captured, |previous| previous.began);
         let frame_size = shot.frame.bounds().size();
-        let sighting = Sighting { estimate, frame_size, captured: shot.captured };
+        // A lock vouches for its picture: a simulator's stands still until the gimbal is first moved.
+        let sighting = Sighting { estimate, frame_size, captured: began.max(*taken) };
         // While catching up, a box describes the past.
         if work.is_newest {
             self.reports.send_replace(Some(Report { lock, outcome: Outcome::Estimate(sighting) }));
@@ -138,8 +143,7 @@ impl Inference<'_> {
         // Each step of a catch-up covers twice the time that it takes, so it gains however slow the machine is.
         let pace = if target.is_some() { Duration::ZERO } else { 2 * cost };
         let catch_up_from = (!work.is_newest).then_some(shot.captured + pace);
-        let previous = self.held.replace(Held { id: lock, number: *number, catch_up_from, state: estimate.state });
-        let previous = previous.filter(|_| target.is_none());
+        self.held = Some(Held { id: lock, began, number: *number, catch_up_from, state: estimate.state });
 
         let live = previous.filter(|previous| previous.catch_up_from.is_none());
         let dropped = live.map_or(0, |previous| number - previous.number - 1);

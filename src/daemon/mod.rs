@@ -9,6 +9,7 @@ mod inference;
 mod journal;
 mod logging;
 mod notify;
+mod repeats;
 mod ring;
 mod scene;
 mod status;

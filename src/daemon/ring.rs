@@ -26,6 +26,8 @@ pub(super) struct Numbered {
     /// Counts every frame since the start, so that a gap is the number of frames passed over.
     pub(super) number: u64,
     pub(super) shot: Shot,
+    /// When its picture was taken, which for a repeated one is before the shot's own time.
+    pub(super) taken: Instant,
 }
 
 impl Ring {
@@ -34,10 +36,10 @@ impl Ring {
         Self { shots: VecDeque::new(), history, pushed: 0 }
     }
 
-    pub(super) fn push(&mut self, shot: Shot) {
+    pub(super) fn push(&mut self, shot: Shot, taken: Instant) {
         self.shots.retain(|old| shot.captured.duration_since(old.shot.captured) < self.history);
         self.pushed += 1;
-        self.shots.push_back(Numbered { number: self.pushed, shot });
+        self.shots.push_back(Numbered { number: self.pushed, shot, taken });
         while self.shots.len() > MAX_FRAMES || self.bytes() > MAX_BYTES {
             let gap_left = |&i: &usize| self.shots[i + 1].shot.captured - self.shots[i - 1].shot.captured;
             let Some(least_missed) = (1..self.shots.len() - 1).min_by_key(gap_left) else { break };
@@ -85,7 +87,7 @@ mod tests {
         let frame = Frame::new(vec![0; layout.bytes_needed()], layout, Duration::ZERO).unwrap();
         let (mut ring, start) = (Ring::new(click_delay), Instant::now());
         for captured in (1..=100).map(|n| start + ms(20 * n)) {
-            ring.push(Shot { frame: frame.clone(), captured, arrived: captured, fps: 50.0 });
+            ring.push(Shot { frame: frame.clone(), captured, arrived: captured, fps: 50.0 }, captured);
         }
         (ring, start)
     }

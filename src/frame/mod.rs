@@ -1,5 +1,6 @@
 //! Video frames in the formats cameras deliver, and crops from them.
 
+mod change;
 mod crop;
 mod layout;
 mod sampler;
@@ -8,6 +9,7 @@ mod tests;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+pub use change::Change;
 pub use crop::{PADDING, Pixel};
 pub use layout::{Channel, Colour, Layout, PixelFormat, Plane};
 

@@ -121,3 +121,25 @@ proptest! {
         prop_assert!(brightness.iter().all(|&sample| sample >= 235));
     }
 }
+
+#[test]
+fn a_change_is_seen_down_to_one_pixel_and_is_wide_from_a_quarter() {
+    for format in FORMATS {
+        let marked = |mark: fn(f32, f32) -> bool| frame(format, [70, 40], 3, |x, y| [f32::from(mark(x, y)); 3]);
+        let plain = marked(|_, _| false);
+        for (other, change) in [
+            (marked(|_, _| false), Change::Repeat),
+            (marked(|x, y| x < 1.0 && y < 1.0), Change::Local),
+            (marked(|x, y| x > 69.0 && y > 39.0), Change::Local),
+            (marked(|x, _| x < 14.0), Change::Local),
+            (marked(|x, _| x < 21.0), Change::Wide),
+            (frame(format, [6, 2], 3, |_, _| [0.0; 3]), Change::Local),
+        ] {
+            assert_eq!(other.change_from(&plain), change, "{format:?}");
+        }
+        let mut bytes = plain.bytes().to_vec();
+        bytes[plain.layout.planes[0].offset + plain.layout.planes[0].stride - 1] = 7;
+        let padded_otherwise = Frame::new(bytes, plain.layout, Duration::ZERO).unwrap();
+        assert_eq!(padded_otherwise.change_from(&plain), Change::Repeat, "{format:?}");
+    }
+}

@@ -55,6 +55,7 @@ enum Announced {
     Nothing,
     Tracking,
     Lost,
+    Stale,
     NoVideo,
     Fault,
 }
@@ -302,6 +303,9 @@ impl Camera {
             (View::Fault, Health::NoVideo) => (Announced::NoVideo, ERROR, "no video"),
             (View::Fault, Health::Fault(reason)) => (Announced::Fault, ERROR, reason.as_str()),
             (View::Fault, _) => (Announced::Fault, ERROR, "stalled"),
+            (View::Box { .. }, _) if self.device.track.is_stale() => {
+                (Announced::Stale, WARNING, "the picture is frozen or late")
+            }
             (View::Box { .. }, _) => (Announced::Tracking, INFO, "tracking"),
             (View::Idle, _) if self.lock().is_some() => (Announced::Lost, WARNING, "target lost"),
             (View::Idle, _) => (Announced::Nothing, INFO, "ready"),

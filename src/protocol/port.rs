@@ -119,7 +119,7 @@ pub struct Sighting {
     pub estimate: Estimate,
     /// The size in pixels of the frame that the estimate describes.
     pub frame_size: Vec2,
-    /// When that frame was captured.
+    /// When that frame was captured. A repeated picture keeps the time of its first showing.
     pub captured: Instant,
 }
 

@@ -78,6 +78,11 @@ impl Track {
         }
     }
 
+    /// Whether estimates still come, but of a picture taken long before.
+    pub(super) fn is_stale(&self) -> bool {
+        self.held.as_ref().is_some_and(|held| held.latest.is_some_and(|latest| held.updated - latest.captured > STALL))
+    }
+
     pub(super) fn view(&self, now: Instant, health: &Health) -> View {
         let held = match (health, &self.held) {
             (Health::NoVideo | Health::Fault(_), _) => return View::Fault,

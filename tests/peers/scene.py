@@ -58,6 +58,8 @@ class Scene:
         self.path = circling
         self.pan = (0.0, 0.0)  # How far the camera has turned, in pixels right and down.
         self.frozen = False
+        self.noisy = False  # As a real sensor is. Without noise a still scene repeats exactly.
+        self._noise = np.random.default_rng(2)
         self._start = time.monotonic()
         self._server = socket.create_server(("127.0.0.1", 0))
         # The stated rate is above the real one, so that GStreamer never holds a frame back.
@@ -88,6 +90,8 @@ class Scene:
         left, top = round(left * WIDTH), round(top * HEIGHT)
         if 0 <= left <= WIDTH - TARGET_W and 0 <= top <= HEIGHT - TARGET_H:
             np.copyto(frame[top : top + TARGET_H, left : left + TARGET_W], CAR, where=CAR_MASK)
+        if self.noisy:
+            frame ^= self._noise.integers(2, size=(WIDTH, 3), dtype=np.uint8)
         return frame
 
     def _serve(self):

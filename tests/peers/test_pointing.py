@@ -52,6 +52,26 @@ def test_frozen_video_stops_the_gimbal(pointing, ground, scene):
     assert not turning(ground.all(SETPOINT)[-1])
 
 
+def test_a_camera_that_repeats_one_picture_stops_the_gimbal_and_the_fixes(pointing, ground, scene):
+    daemon, autopilot = pointing
+    autopilot.pitch = -1
+    scene.noisy = True
+    assert ground.collect("CAMERA_TRACKING_GEO_STATUS", 3) and turning(ground.all(SETPOINT)[-1])
+    scene.noisy = False
+    ground.wait("STATUSTEXT", lambda status: "frozen" in status.text)
+    assert not turning(ground.all(SETPOINT)[-1]) and not ground.collect("CAMERA_TRACKING_GEO_STATUS", 1)
+    assert "the picture has frozen" in daemon.log()
+
+    since = time.monotonic()
+    assert ground.command(TRACK_RECTANGLE, *(corner + 0.001 for corner in scene.corners())) == ACCEPTED
+    ground.wait(SETPOINT, turning, since)
+    ground.wait(SETPOINT, lambda setpoint: not turning(setpoint))
+
+    scene.noisy = True
+    ground.wait(SETPOINT, turning)
+    ground.wait("CAMERA_TRACKING_GEO_STATUS")
+
+
 def test_the_pilot_takes_the_gimbal(pointing, ground):
     _, autopilot = pointing
     time.sleep(0.6)
