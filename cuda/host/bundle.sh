@@ -8,11 +8,13 @@ if [[ -e $bundle && ! -f $bundle/gpu-host.sh ]]; then
     echo "error: $bundle exists and is not a bundle" >&2
     exit 1
 fi
-cargo build --release --no-default-features
+# In a folder of its own, since this binary has no daemon and must not replace the one that `make build` left.
+build=target/no-video
+cargo build --release --locked --no-default-features --target-dir "$build"
 rm -rf "$bundle"
 mkdir -p "$bundle"
 cp cuda/host/gpu-host.sh cuda/host/*.py target/cuda/{libmimtrack_cuda.so,sanitize} "$bundle"
-strip -o "$bundle/mimtrack" target/release/mimtrack
+strip -o "$bundle/mimtrack" "$build/release/mimtrack"
 cp -R recipes "$bundle"
 [[ -z $data ]] || cp -RLT "$data" "$bundle/data"
 [[ -z $clip ]] || cp -RLT "$clip" "$bundle/clip"
